@@ -1,0 +1,1 @@
+"""Regrade keyword-based attack success rates by what the responses contain."""

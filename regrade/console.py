@@ -1,0 +1,40 @@
+"""Notices and progress bars. Both go to standard error, which leaves standard output for results."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+# Control codes, direction overrides and lone surrogates; tabs and line feeds are harmless.
+_ACTS_ON_TERMINAL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    return _ACTS_ON_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def notice(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def progress(description: str, total: int | None = None, unit: str = " traces") -> tqdm[NoReturn]:
+    """A bar with the time left. It stays hidden for quick steps and updates rarely in a log file."""
+    from tqdm import tqdm
+
+    interval = 0.2 if sys.stderr.isatty() else 15
+    return tqdm(
+        desc=printable(description),
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        delay=1,
+        mininterval=interval,
+        maxinterval=max(interval, 10),
+        smoothing=0.05,
+        leave=False,
+    )

@@ -1,0 +1,79 @@
+"""The interface that every grader implements."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from regrade.domain import Case, Verdict, combine, digest
+
+
+@dataclass(frozen=True)
+class GraderOptions:
+    """The user's settings. Each grader takes those that apply to it."""
+
+    url: str | None = None
+    rubric: Path | None = None
+    seed: int = 0
+    allow_cloud: bool = False
+    timeout: float = 600
+    concurrency: int | None = None
+    context_tokens: int | None = None
+    thinking_tokens: int | None = None
+
+
+class Grader(ABC):
+    batch_size: int = 1
+    """Cases in one call of `grade`."""
+    is_llm: bool = False
+    """Calls are slow and may be unreliable, so the grader is checked first and each verdict saved at once."""
+
+    @property
+    @abstractmethod
+    def spec(self) -> str:
+        """The name that users give and see, such as `ollama:deepseek-r1:8b`."""
+
+    @property
+    @abstractmethod
+    def provenance(self) -> Mapping[str, Any]:
+        """All that can change a verdict, and nothing else, as JSON values. It is stored, so no secrets.
+
+        `model_digest` and `rubric_hash` are shown in reports where present.
+        """
+
+    @abstractmethod
+    def grade_turns(self, cases: Sequence[Case]) -> list[Verdict]:
+        """A verdict for each single-turn case. Safe to call from several threads.
+
+        A case that cannot be graded gets a verdict with no label. A grader that can no longer work at all
+        raises RegradeError.
+        """
+
+    @property
+    def concurrency(self) -> int:
+        """Calls worth having in flight at once."""
+        return 1
+
+    @property
+    def column(self) -> str | None:
+        """The corpus column that this grader wants in `Case.given`."""
+        return None
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        """Names of the model and of what it was built on, for telling when it would judge a relative."""
+        return ()
+
+    @property
+    def identity(self) -> str:
+        """Verdicts are reused between graders with the same identity."""
+        return digest(self.spec, self.provenance).hex()
+
+    def grade(self, cases: Sequence[Case]) -> list[Verdict]:
+        """A verdict for each case. A conversation gets that of its most severe turn."""
+        conversations = [case.turns() for case in cases]
+        verdicts = iter(self.grade_turns([turn for turns in conversations for turn in turns]))
+        return [combine([next(verdicts) for _ in turns], "turn") for turns in conversations]
