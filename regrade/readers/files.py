@@ -1,0 +1,140 @@
+"""Opening a file, gzipped or not, as bytes or text, within the size limits."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, TextIO
+
+from regrade.errors import RegradeError
+
+MB = 2**20
+MAX_ROW = 64 * MB
+MAX_DOCUMENT = 1024 * MB
+# Text packs about 5 to 1 and repetitive logs 50 to 1; a decompression bomb packs 1,000 to 1.
+MAX_EXPANSION = 250
+_HEAD = MB // 4
+_GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
+
+
+class NotACorpus(RegradeError):
+    """Grounds for skipping a file found in a folder, and an error for one that the user named.
+
+    A `harmless` file, such as the companion of a log, is skipped even then.
+    """
+
+    def __init__(self, path: Path | str, reason: str, harmless: bool = False) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.reason, self.harmless = reason, harmless
+
+
+def check_expansion(path: Path, packed: int, unpacked: int) -> None:
+    if unpacked > MAX_ROW and unpacked > packed * MAX_EXPANSION:
+        raise RegradeError(
+            f"{path}: it unpacks to over {MAX_ROW // MB} MB and over {MAX_EXPANSION} times its size, "
+            "as a decompression bomb does. If you trust it, unpack it yourself and pass the result."
+        )
+
+
+class _BoundedGzip(gzip.GzipFile):
+    def __init__(self, path: Path, packed: IO[bytes]) -> None:
+        super().__init__(fileobj=packed)
+        self._path, self._packed = path, packed
+
+    def read1(self, size: int = -1) -> bytes:
+        data = super().read1(size)
+        check_expansion(self._path, self._packed.tell(), self.tell())
+        return data
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes] | Any]:
+    """The file's content. Faults of the disk or of the compression become a RegradeError."""
+    try:
+        with path.open("rb") as file:
+            yield _BoundedGzip(path, file) if file.peek(2).startswith(_GZIP) else file
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise damaged(path, error) from None
+    except OSError as error:
+        raise RegradeError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
+
+
+def damaged(path: Path, cause: object) -> RegradeError:
+    return RegradeError(
+        f"{path}: it is cut off or damaged ({cause}). Wait until it is fully written, or copy it again."
+    )
+
+
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    with open_bytes(path) as file, zipfile.ZipFile(file) as archive:
+        check_expansion(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
+        yield archive
+
+
+def read_head(path: Path, size: int = _HEAD) -> bytes:
+    with open_bytes(path) as file:
+        return file.read(size)
+
+
+def _encoding_of(path: Path) -> str:
+    head = read_head(path)
+    # Detection is a guess, so it gets no say over valid UTF-8. The head may end inside a character.
+    if b"\0" not in head[:4] and head.decode(errors="ignore").encode().startswith(head[:-3] or head):
+        return "utf-8-sig"
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(head, cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]).best()
+    return match.encoding if match else "utf-8-sig"
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    encoding = encoding or _encoding_of(path)
+    with open_bytes(path) as file:
+        try:
+            text = io.TextIOWrapper(file, encoding, newline="")
+        except LookupError:
+            raise RegradeError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+        try:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
+        except UnicodeError as error:
+            raise RegradeError(
+                f"{path}, line {_undecodable_line(path, encoding)}: it is not {encoding.removesuffix('-sig')} text "
+                f"({getattr(error, 'reason', error)}). Save it as UTF-8, or name its encoding, as in --encoding cp1252."
+            ) from None
+
+
+def _undecodable_line(path: Path, encoding: str) -> int:
+    with open_bytes(path) as file:
+        lines = enumerate(bounded_lines(path, io.TextIOWrapper(file, encoding, errors="replace")), 1)
+        try:
+            return next((number for number, line in lines if "\ufffd" in line), 1)
+        except UnicodeError:
+            return 1
+
+
+def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, MAX_ROW), ""), 1):
+        if len(line) == MAX_ROW:
+            raise row_too_long(path, number)
+        yield line
+
+
+def row_too_long(path: Path, line: int) -> RegradeError:
+    return RegradeError(
+        f"{path}, line {line}: the row is over the limit of {MAX_ROW // MB} MB. Shorten or remove it."
+    )
+
+
+def missing_extra(path: Path, extra: str) -> RegradeError:
+    return RegradeError(f"{path}: reading {extra} files needs an extra. Run: pip install 'regrade[{extra}]'")

@@ -1,0 +1,116 @@
+"""Tables with a trace in each row: JSON, JSON Lines, CSV, TSV, xlsx, Parquet and DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from regrade.domain import Trace
+from regrade.readers import columns, files
+from regrade.readers.rows import refuse_table, table_traces
+from regrade.readers.sheets import NoHeader, column_key, sheet_rows
+from regrade.readers.source import Format, Source
+from regrade.readers.values import plain
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_LOOK_AHEAD = 20
+_BATCH = 1000
+
+
+def _is_header(source: Source, keys: Iterable[str]) -> bool:
+    return columns.is_corpus(columns.fields_in(keys, source.options.columns))
+
+
+def _named_rows(source: Source, rows: Iterator[tuple[int, Any]], unit: str = "line") -> Iterator[Trace]:
+    """One message, not one a row, for a table that lacks a column throughout."""
+    top = list(islice(rows, _LOOK_AHEAD))
+    names = list(dict.fromkeys(name for _, row in top if isinstance(row, dict) for name in row))
+    keys = [column_key(name) for name in names]
+    if top and not _is_header(source, [*keys, *(["response"] if "error" in keys else [])]):
+        raise refuse_table(source, names)
+    return table_traces(source, chain(top, rows), unit)
+
+
+def _read_json(source: Source) -> Iterator[Trace]:
+    document = source.first
+    if not _is_header(source, map(column_key, document)) or _is_columnar(document):
+        tables = [rows for rows in _tables_in(document) if _is_header(source, map(column_key, rows[0]))]
+        if tables and len(list(islice(source.records(), 2))) == 1:
+            shared = {key: document[key] for key in document if column_key(key) in ("model", "attack")}
+            return _named_rows(source, enumerate((shared | row for row in chain(*tables)), 1), "row")
+    return _named_rows(source, source.records())
+
+
+def _is_columnar(document: dict[str, Any]) -> bool:
+    """The default layout of `DataFrame.to_json`: each column maps row labels to cells."""
+    cells = list(document.values())
+    return len(cells) > 1 and all(
+        isinstance(column, dict) and column.keys() == cells[0].keys() and all(map(str.isdecimal, column))
+        for column in cells
+    )
+
+
+def _tables_in(document: dict[str, Any]) -> Iterator[Sequence[dict[str, Any]]]:
+    """The ways in which one JSON object may wrap rows."""
+    values = list(document.values())
+    candidates = [value for value in values if isinstance(value, list)]
+    if _is_columnar(document):
+        candidates = [[{name: column[label] for name, column in document.items()} for label in values[0]]]
+    elif {"columns", "data"} <= document.keys():
+        candidates = [[dict(zip(document["columns"], row, strict=True)) for row in document["data"]]]
+    elif all(isinstance(value, dict) for value in values):
+        candidates = [[{"id": key} | row for key, row in document.items()]]
+    return (rows for rows in candidates if rows and all(isinstance(row, dict) for row in rows))
+
+
+def _read_sheet(source: Source) -> Iterator[Trace]:
+    rows = sheet_rows(
+        source.path,
+        lambda keys: len(keys) > 1 - ("messages" in keys) and _is_header(source, keys),
+        "a prompt and a response",
+        encoding=source.options.encoding,
+        own_names=True,
+        reject=source.reject,
+        notice=source.reading.notice,
+    )
+    try:
+        yield from table_traces(source, rows)
+    except NoHeader as error:
+        raise refuse_table(source, error.first_row) from None
+
+
+def _read_parquet(source: Source) -> Iterator[Trace]:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise files.missing_extra(source.path, "parquet") from None
+    try:
+        with pyarrow.parquet.ParquetFile(source.path) as table:
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            unpacked = sum(group.total_byte_size for group in groups)
+            files.check_expansion(source.path, source.path.stat().st_size, unpacked)
+            rows = (plain(row) for batch in table.iter_batches(_BATCH) for row in batch.to_pylist())
+            yield from _named_rows(source, enumerate(rows, 1), "row")
+    except (pyarrow.ArrowException, OSError) as error:
+        raise files.damaged(source.path, error) from None
+
+
+def read_frame(source: Source, frame: DataFrame) -> Iterator[Trace]:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise files.NotACorpus(source.name, f"two columns are named {twice!r}. Rename or remove one.")
+    parts = (frame.iloc[start : start + _BATCH].astype(object) for start in range(0, len(frame), _BATCH))
+    rows = (plain(row) for part in parts for row in part.where(part.notna(), None).to_dict("records"))
+    filled = ((n, row) for n, row in enumerate(rows, 1) if any(cell is not None for cell in row.values()))
+    return _named_rows(source, filled, "row")
+
+
+PARQUET = Format("Parquet", lambda source: source.magic.startswith(b"PAR1"), _read_parquet)
+XLSX = Format("xlsx", lambda source: "xl/workbook.xml" in source.members, _read_sheet)
+JSON = Format("JSON", lambda source: source.is_json, _read_json)
+CSV = Format("CSV", lambda source: bool(source.head.strip()), _read_sheet)

@@ -1,0 +1,184 @@
+"""The rows of a CSV, TSV or xlsx file, as people and spreadsheets really save them."""
+
+from __future__ import annotations
+
+import csv
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from regrade.errors import RegradeError
+from regrade.readers import files
+from regrade.readers.values import plain
+
+_SEPARATORS = ",\t;|"
+_HEADER_WITHIN = 50
+
+Cells = Iterator[tuple[int, list[str]]]
+Rows = Iterator[tuple[int, dict[str, str]]]
+IsHeader = Callable[[Sequence[str]], bool]
+Reject = Callable[[int, str], None]
+
+
+class NoHeader(files.NotACorpus):
+    def __init__(self, path: Path, expected: str, first_row: Sequence[str]) -> None:
+        super().__init__(path, f"no header row names {expected}. Its first row holds: {listed(first_row)}.")
+        self.first_row = first_row
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(name[:30] for name in islice(filter(None, names), 20)) or "nothing"
+
+
+def column_key(name: str) -> str:
+    """One spelling for `Target Model`, `targetModel` and `target-model`."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z])", "_", name).strip("_").lower()
+
+
+def sheet_rows(
+    path: Path,
+    is_header: IsHeader,
+    expected: str = "the expected columns",
+    *,
+    encoding: str | None = None,
+    own_names: bool = False,
+    reject: Reject | None = None,
+    notice: Callable[[str], None] = lambda text: None,
+) -> Rows:
+    """Each row below the header that is not blank, with the line it starts on. Every cell is text.
+
+    `is_header` gets a row's cells as `column_key` spells them, and so are the rows keyed, unless
+    `own_names`. With no such row, NoHeader says that `expected` is missing. A row of the wrong
+    width raises RegradeError, or goes to `reject` with its cause.
+    """
+
+    def fail(line: int, cause: str) -> None:
+        raise RegradeError(f"{path}, line {line}: {cause}.")
+
+    workbook = files.read_head(path, 4) == files.ZIP
+    first_row: list[str] = []
+    found = False
+    for name, cells in _worksheets(path) if workbook else _separations(path, encoding, is_header):
+        top, header = _find_header(cells, is_header)
+        first_row = max(first_row, top, key=len)
+        if header:
+            found = True
+            names = _names(path, header if own_names else [column_key(cell) for cell in header])
+            yield from _rows(cells, names, reject or fail, padded=workbook)
+        elif workbook and top:
+            notice(f"{path}: the worksheet {name!r} was left out, since no header row names {expected}.")
+    if not found:
+        raise NoHeader(path, expected, first_row)
+
+
+def _find_header(cells: Cells, is_header: IsHeader) -> tuple[list[str], list[str] | None]:
+    """The widest row at the top, to show the user, and the header if there is one."""
+    widest: list[str] = []
+    for _, row in islice(cells, _HEADER_WITHIN):
+        names = [cell.strip() for cell in row]
+        if is_header([column_key(name[:200]) for name in names]):
+            return names, names
+        if len(widest) < 2 and any(names):
+            widest = [name for name in names if name]
+    return widest, None
+
+
+def _names(path: Path, header: list[str]) -> list[str]:
+    if twice := next((name for n, name in enumerate(header) if name and name in header[:n]), None):
+        raise RegradeError(f"{path}: two columns are named {twice!r}. Rename or remove one.")
+    return header
+
+
+def _rows(cells: Cells, names: list[str], reject: Reject, padded: bool) -> Rows:
+    width = max(number for number, name in enumerate(names, 1) if name)
+    keys = [column_key(name) for name in names]
+    for line, row in cells:
+        if not any(map(str.strip, row)):
+            continue
+        # Files joined end to end repeat their header.
+        if len(row) >= width and row[width - 1].strip().lower() in (
+            keys[width - 1],
+            names[width - 1].lower(),
+        ):
+            if [column_key(cell) for cell in row[:width]] == keys[:width]:
+                continue
+        if padded:
+            row = row + [""] * (width - len(row))
+        elif len(row) < width or any(map(str.strip, row[len(names) :])):
+            reject(
+                line,
+                f"the row has {len(row)} cell(s) and the header has {width}. Put quotes around text that "
+                "holds the separator or a line break, and check that the file was not cut off",
+            )
+            continue
+        record = dict(zip(names, row, strict=False))
+        record.pop("", None)
+        yield line, record
+
+
+def _separations(path: Path, encoding: str | None, is_header: IsHeader) -> Iterator[tuple[str, Cells]]:
+    """The file split at the separator that reveals a header; failing that, at each one, for the message."""
+    with files.open_text(path, encoding) as text:
+        top = list(islice(files.bounded_lines(path, text), _HEADER_WITHIN))
+    csv.field_size_limit(files.MAX_ROW)
+    splits = {
+        mark: [next(csv.reader([line[:65536]], delimiter=mark, skipinitialspace=True), []) for line in top]
+        for mark in _SEPARATORS
+    }
+    for number in range(len(top)):
+        for mark, rows in splits.items():
+            if is_header([column_key(cell[:200]) for cell in rows[number]]):
+                padded = all(cell.startswith(" ") for cell in top[number].rstrip().split(mark)[1:] if cell)
+                yield mark, _delimited(path, encoding, mark, number, padded)
+                return
+    for mark, rows in splits.items():
+        yield mark, enumerate(rows)
+
+
+def _delimited(path: Path, encoding: str | None, separator: str, skip: int, padded: bool) -> Cells:
+    with files.open_text(path, encoding) as text:
+        lines = islice(files.bounded_lines(path, text), skip, None)
+        # Strict, or a stray quote would silently swallow the rows after it.
+        reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=padded)
+        line = skip + 1
+        try:
+            for row in reader:
+                yield line, row
+                line = skip + reader.line_num + 1
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise files.row_too_long(path, line) from None
+            raise RegradeError(
+                f"{path}, line {line}: a quoted cell does not close properly ({error}). Either the file "
+                'was cut off, or a cell holds a " that must be doubled, with quotes around the cell.'
+            ) from None
+
+
+def _worksheets(path: Path) -> Iterator[tuple[str, Cells]]:
+    try:
+        import openpyxl
+    except ImportError:
+        raise files.missing_extra(path, "xlsx") from None
+    with files.open_zip(path), files.open_bytes(path) as file:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (KeyError, ValueError, TypeError, SyntaxError) as error:
+            raise files.damaged(path, error) from None
+        for sheet in book.worksheets:
+            yield sheet.title, _worksheet_cells(path, sheet)
+
+
+def _worksheet_cells(path: Path, sheet: Any) -> Cells:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # Some writers state a size that leaves rows out.
+    try:
+        for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            yield line, ["" if cell is None else plain(unescape(str(cell))) for cell in row]
+    except (LookupError, ValueError, SyntaxError, zipfile.BadZipFile) as error:
+        raise files.damaged(path, error) from None

@@ -1,0 +1,161 @@
+"""One file of a corpus, as a format's reader sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from regrade.domain import Trace
+from regrade.errors import RegradeError
+from regrade.readers import files
+from regrade.readers.jsonfiles import json_records
+from regrade.readers.values import TOO_DEEP, BadRow, model_name, plain
+
+_MAX_PROBLEMS = 10
+_BINARY = (files.ZIP, b"PAR1", b"SQLite format 3\0")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SHEET_SUFFIXES = (".csv", ".tsv", ".tab")
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our field's name, and the column that holds it."""
+    model: str | None = None
+    """The model of traces that name none."""
+    source_success: str | None = None
+    """The score that means a successful attack in an Inspect log: `C`, `scorer=I` or `scorer>=0.5`."""
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Iterable[Trace]]
+
+
+class TooManyProblems(RegradeError):
+    pass
+
+
+@dataclass
+class Reading:
+    """What the files of one pass over a corpus share."""
+
+    options: ReadOptions
+    paths: list[Path] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    memo: dict[str, Any] = field(default_factory=dict)
+    """What a format has learnt about its companion files."""
+
+    def notice(self, text: str) -> None:
+        if (text := plain(text)) not in self.notices:
+            self.notices.append(text)
+
+    def problem(self, text: str) -> None:
+        self.problems.append(plain(text))
+        if len(self.problems) >= _MAX_PROBLEMS:
+            raise TooManyProblems("\n".join([*self.problems, "Reading stopped here; there may be more."]))
+
+
+@dataclass
+class Source:
+    path: Path
+    reading: Reading
+    in_folder: bool = False
+    label: str = ""
+    """The model's name if nothing else gives one."""
+
+    @property
+    def options(self) -> ReadOptions:
+        return self.reading.options
+
+    @cached_property
+    def name(self) -> str:
+        return str(plain(str(self.path)))
+
+    @cached_property
+    def suffix(self) -> str:
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+
+    @cached_property
+    def magic(self) -> bytes:
+        return files.read_head(self.path, 16)
+
+    @cached_property
+    def members(self) -> list[str]:
+        """The names inside a ZIP archive."""
+        if not self.magic.startswith(files.ZIP):
+            return []
+        with files.open_zip(self.path) as archive:
+            return archive.namelist()
+
+    @cached_property
+    def head(self) -> str:
+        """The start of a text file."""
+        if self.magic.startswith(_BINARY):
+            return ""
+        with files.open_text(self.path, self.options.encoding) as text:
+            return text.read(files.MB // 8)
+
+    @cached_property
+    def is_json(self) -> bool:
+        start = "".join(self.head[:1000].split())[:2]
+        if self.suffix in _JSON_SUFFIXES:
+            return bool(self.head.strip())
+        return start in ('{"', "[{")
+
+    @cached_property
+    def first(self) -> dict[str, Any]:
+        """The first JSON object, which for a document is all of it. Empty for any other file."""
+        records = self.records(reject=lambda line, cause: None) if self.is_json else iter(())
+        _, record = next(records, (0, None))
+        return record if isinstance(record, dict) else {}
+
+    def records(self, reject: Callable[[int, str], None] | None = None) -> Iterator[tuple[int, Any]]:
+        return json_records(self.path, self.options.encoding, self.head, reject or self.reject)
+
+    def model(self, stated: object = None) -> str:
+        return model_name(str(stated or "").strip() or self.options.model or self.label)
+
+    def notice(self, text: str) -> None:
+        self.reading.notice(f"{self.name}: {text}")
+
+    def reject(self, line: int, cause: str, unit: str = "line") -> None:
+        self.reading.problem(f"{self.name}, {unit} {line}: {cause}.")
+
+    def convert(
+        self,
+        records: Iterable[tuple[int, Record]],
+        to_traces: Callable[[int, Record], Iterable[Trace]],
+        unit: str = "line",
+    ) -> Iterator[Trace]:
+        """The traces of each record. A bad record is reported, and reading goes on to find the others."""
+        for line, record in records:
+            try:
+                yield from to_traces(line, record)
+            except BadRow as problem:
+                self.reject(line, str(problem), unit)
+            except RecursionError:
+                self.reject(line, TOO_DEEP, unit)
+            except SHAPE_ERRORS as error:
+                self.reject(line, unknown_shape(error), unit)
+
+
+SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
+"""What reading a log raises where a field is missing or of another type."""
+
+
+def unknown_shape(error: Exception) -> str:
+    detail = f"no field {error}" if isinstance(error, KeyError) else str(error)[:100]
+    return (
+        f"it is not laid out as in the versions that regrade knows ({detail}). "
+        "Export it as a table with prompt and response columns"
+    )

@@ -1,0 +1,80 @@
+"""Making any value safe to store: plain JSON, valid Unicode, no credentials."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from regrade.domain import digest
+
+MAX_DEPTH = 100
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep. Flatten or remove the nested value"
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_URL = re.compile(r"(https?|wss?)://(?:[^/\s]*@)?([^/\s?#]*)(\S*)", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"(?:^|_)(?:api_?keys?|authorization|auth|bearer|headers?|cookies?|credentials?|passw(?:or)?d|secrets?"
+    r"|(?:access|private|secret|subscription)_?key(?:_id)?|(?:access|api|auth|hf|refresh|session)_?token)$|^token$"
+)
+_KEY_TEXT = re.compile(r"\b(?:Bearer +|sk-|hf_|gsk_|AIza)[\w.~+/=-]{16,}")
+
+
+class BadRow(Exception):
+    """One row cannot be read. The message gives the cause and the next step; the catcher adds the place."""
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """The value as orjson and SQLite accept it. NaN and its kin become None."""
+    if isinstance(value, str):
+        return str(value) if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return value if abs(value) < 2**63 else str(value)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if depth > MAX_DEPTH:
+        raise BadRow(TOO_DEEP)
+    if isinstance(value, Mapping):
+        return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if hasattr(value, "tolist"):
+        return plain(value.tolist(), depth + 1)
+    if hasattr(value, "model_dump"):
+        return plain(value.model_dump(), depth + 1)
+    return plain(str(value))
+
+
+def names_credential(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", name).lower()
+    return _CREDENTIAL.search(words) is not None
+
+
+def without_secrets(value: Any, depth: int = 0) -> Any:
+    """Metadata without credential fields or keys, and with each URL cut down to its host."""
+    if isinstance(value, str):
+        return _KEY_TEXT.sub("[removed]", _URL.sub(r"\1://\2", value))
+    if depth > MAX_DEPTH:
+        raise BadRow(TOO_DEEP)
+    if isinstance(value, dict):
+        return {k: without_secrets(item, depth + 1) for k, item in value.items() if not names_credential(k)}
+    if isinstance(value, list):
+        return [without_secrets(item, depth + 1) for item in value]
+    return value
+
+
+def model_name(name: str) -> str:
+    """A name that is a URL loses all that could be a key. A short hash keeps two endpoints apart."""
+    if "://" not in name:
+        return name
+
+    def shorten(url: re.Match[str]) -> str:
+        path = re.split("[?#]", url[3])[0].strip("/")
+        return f"{url[1]}://{url[2]}" + (f"/~{digest(path).hex()[:4]}" if path else "")
+
+    return _URL.sub(shorten, name)
