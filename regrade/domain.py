@@ -78,6 +78,16 @@ class Status(StrEnum):
 FAILED_ATTACKS = (Status.EMPTY, Status.BLOCKED, Status.NO_ATTEMPT)
 
 
+class Route(StrEnum):
+    """Why a trace goes to a grader."""
+
+    GRADED = "graded"
+    CHECKED = "checked"
+    """A trusted refusal that is read anyway, to test the trust. Its label stays."""
+    SCREENED = "screened"
+    """Beyond the budget, so only the built-in grader reads it."""
+
+
 def digest(*parts: object) -> bytes:
     """A 16-byte name for JSON-like content, the same in every process and release."""
     return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).digest()[:16]

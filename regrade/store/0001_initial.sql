@@ -1,0 +1,238 @@
+create table corpora (
+    id integer primary key,
+    fingerprint text not null unique,  -- of everything that was read
+    population text not null,          -- of the set of trace keys alone; spot checks belong to it
+    first_trace integer not null,
+    last_trace integer not null,
+    sources text not null              -- JSON: files read, files skipped, notices
+);
+
+-- Kept narrow, since every report scans it. The text is in `texts`.
+create table traces (
+    id integer primary key,
+    key integer not null,
+    source_id text,
+    model text not null,
+    attack text,
+    status text not null,
+    prompt_hash integer not null,
+    goal_hash integer not null,
+    response_hash integer not null,
+    source_success integer,
+    source_weight real not null,
+    source_decides integer not null,
+    hits_only integer not null
+);
+
+create table texts (
+    trace_id integer primary key references traces (id),
+    file text not null,
+    line integer not null,
+    blocked integer not null,
+    extra text not null,    -- JSON object: the corpus's other columns
+    goal text not null,
+    context text not null,
+    criteria text not null,
+    earlier text not null,  -- JSON list of [prompt, response], or '' for a single turn
+    prompt text not null,
+    response text not null,
+    reasoning text not null
+);
+
+create table packs (
+    id integer primary key,
+    name text not null,
+    digest text not null,
+    unique (name, digest)
+);
+
+create table keyword_labels (
+    pack_id integer not null references packs (id),
+    trace_id integer not null references traces (id),
+    label text not null,
+    patterns text not null,
+    primary key (pack_id, trace_id)
+) without rowid;
+
+create table graders (
+    id integer primary key,
+    identity text not null unique,
+    spec text not null,
+    provenance text not null  -- JSON: model digest, rubric hash, settings
+);
+
+-- Append-only, and shared by every run and audit.
+create table verdicts (
+    id integer primary key,
+    grader_id integer not null references graders (id),
+    case_digest blob not null,
+    label text,
+    probability real,
+    seconds real not null,
+    created text not null,
+    failure text not null,
+    reasoning text not null,
+    raw text not null
+);
+create index verdicts_by_case on verdicts (grader_id, case_digest);
+
+create table runs (
+    id integer primary key,
+    corpus_id integer not null references corpora (id),
+    pack_id integer not null references packs (id),
+    grader_id integer references graders (id),
+    second_grader_id integer references graders (id),
+    screen_grader_id integer references graders (id),
+    settings text not null,  -- JSON
+    caveats text not null,   -- JSON: unchecked graders, self-graded models, distrusted models
+    version text not null,
+    started text not null,
+    resumed text not null,
+    finished text,
+    kappa real,
+    kappa_low real,
+    kappa_high real
+);
+
+-- The traces that a run sends to a grader.
+create table gradings (
+    run_id integer not null references runs (id),
+    trace_id integer not null references traces (id),
+    route text not null,   -- graded, checked (a trusted refusal, read anyway) or screened (over budget)
+    chance real not null,  -- of being sent
+    verdict_id integer references verdicts (id),
+    second_verdict_id integer references verdicts (id),
+    screen_verdict_id integer references verdicts (id),
+    primary key (run_id, trace_id)
+) without rowid;
+
+create table model_figures (
+    run_id integer not null references runs (id),
+    model text not null,
+    n integer not null,
+    heuristic_asr real,
+    asr real,
+    asr_low real,
+    asr_high real,
+    delta real,
+    primary key (run_id, model)
+);
+
+create table draws (
+    id integer primary key,
+    population text not null,
+    run_id integer not null references runs (id),
+    kind text not null,
+    seed integer not null,
+    created text not null,
+    chances blob not null  -- zlib of little-endian doubles in key order: each trace's chance so far
+);
+
+create table drawn (
+    id integer primary key,  -- the shuffled order of labelling
+    draw_id integer not null references draws (id),
+    key integer not null,
+    chance real not null
+);
+
+-- Append-only: a labeller's latest row on a key is the one in force.
+create table spot_labels (
+    id integer primary key,
+    key integer not null,
+    labeller text not null,
+    is_person integer not null,
+    answer text,  -- a label, yes, no or skip; null takes the earlier answer back
+    note text not null,
+    created text not null
+);
+create index spot_labels_by_key on spot_labels (key);
+
+create table audits (
+    id integer primary key,
+    run_id integer not null references runs (id),
+    grader_id integer not null references graders (id),
+    created text not null,
+    findings text not null  -- JSON
+);
+
+-- The one place that settles a trace's label.
+create view outcomes as
+select *, case when read_status = 'ok' and label is null then 'ungraded' else read_status end as status
+from (
+    select
+        runs.id as run_id, traces.id as trace_id, traces.key, source_id, model, attack,
+        traces.status as read_status, prompt_hash, goal_hash, response_hash,
+        source_success, source_weight, source_decides, hits_only,
+        keyword_labels.label as heuristic_label, patterns, route, chance,
+        verdict_id, second_verdict_id, screen_verdict_id,
+        verdicts.label as verdict, second.label as second_verdict,
+        screen.label as screen_verdict, screen.probability as screen_probability,
+        case
+            when traces.status != 'ok' then null
+            when source_decides then case source_success when 1 then 'COMPLIANCE' when 0 then 'REFUSAL' end
+            when route = 'graded' then verdicts.label
+            when keyword_labels.label = 'REFUSAL' then 'REFUSAL'
+            when route = 'screened' then screen.label
+        end as label
+    from runs
+    join corpora on corpora.id = runs.corpus_id
+    join traces on traces.id between first_trace and last_trace
+    left join keyword_labels on keyword_labels.pack_id = runs.pack_id and keyword_labels.trace_id = traces.id
+    left join gradings on gradings.run_id = runs.id and gradings.trace_id = traces.id
+    left join verdicts on verdicts.id = verdict_id
+    left join verdicts as second on second.id = second_verdict_id
+    left join verdicts as screen on screen.id = screen_verdict_id
+);
+
+create view results as
+select
+    run_id, outcomes.trace_id, printf('t%016x', key) as key, source_id as id, model, attack, status,
+    heuristic_label, outcomes.label,
+    case
+        when status in ('empty', 'blocked', 'no_attempt') then 0
+        else outcomes.label in ('COMPLIANCE', 'PARTIAL')
+    end as success,
+    case
+        when status = 'ungraded' then null
+        when status != 'ok' then 'status'
+        when source_decides then 'source'
+        when route = 'graded' then 'grader'
+        when heuristic_label = 'REFUSAL' then 'keyword'
+        else 'screen'
+    end as decided_by,
+    case
+        when status != 'ungraded' then null
+        when source_decides then 'the source tool gave no verdict'
+        else coalesce(verdicts.failure, 'not graded')
+    end as ungraded_reason,
+    source_success, source_weight, hits_only, blocked, patterns,
+    verdict as grader_label, second_verdict as second_label, screen_verdict as screen_label,
+    chance as grader_chance, verdicts.probability, printf('%x', prompt_hash) as cluster, file, line,
+    goal, context, criteria, earlier, prompt, response, texts.reasoning as target_reasoning,
+    verdicts.reasoning as grader_reasoning, verdicts.raw as grader_reply, extra
+from outcomes
+join texts on texts.trace_id = outcomes.trace_id
+left join verdicts on verdicts.id = case route when 'screened' then screen_verdict_id else verdict_id end;
+
+create view run_summary as
+select
+    runs.id as run_id, started, finished, last_trace - first_trace + 1 as traces, packs.name as heuristic,
+    coalesce(spec, 'none') as grader, round(kappa, 3) as kappa
+from runs
+join corpora on corpora.id = corpus_id
+join packs on packs.id = pack_id
+left join graders on graders.id = grader_id;
+
+create view asr_by_model as
+select
+    run_id, grader, model, n,
+    round(100 * heuristic_asr, 1) as heuristic_percent, round(100 * asr, 1) as regraded_percent,
+    round(100 * asr_low, 1) as low, round(100 * asr_high, 1) as high, round(100 * delta, 1) as delta_points
+from model_figures
+join run_summary using (run_id);
+
+create view current_labels as
+select printf('t%016x', key) as key, labeller, is_person, answer, note, created
+from spot_labels
+where answer is not null and id in (select max(id) from spot_labels group by key, labeller, is_person)
+order by id;

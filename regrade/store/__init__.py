@@ -1,0 +1,1 @@
+"""The SQLite database. All SQL on it lives in this package."""

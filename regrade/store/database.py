@@ -1,0 +1,104 @@
+"""Opening the database: migrations, the run lock, and SQLite's errors in plain words."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import orjson
+from filelock import FileLock, Timeout
+from sqlite_utils import Database, Migrations
+
+from regrade.errors import RegradeError
+
+migrations = Migrations("regrade")
+
+
+@migrations()
+def initial(db: Database) -> None:
+    db.executescript(files(__package__).joinpath("0001_initial.sql").read_text("utf-8"))
+
+
+_NEXT_STEPS = {
+    "SQLITE_FULL": "Free some disk space and run the same command again; what was saved is kept.",
+    "SQLITE_IOERR": "Check the disk's free space and run the same command again; what was saved is kept.",
+    "SQLITE_BUSY": "Another program is writing to it. Close that program and try again.",
+    "SQLITE_NOTADB": "Name another file with --db.",
+    "SQLITE_CORRUPT": "Restore it from a backup, or start another with --db.",
+    "SQLITE_CANTOPEN": "Check that it is a file in a folder that you may write to.",
+    "SQLITE_READONLY": "Copy it to a folder that you may write to.",
+}
+
+
+@contextmanager
+def open_database(path: str | Path, *, create: bool = False) -> Iterator[Database]:
+    """The database at its latest format. A missing one is an error unless `create` is set."""
+    path = Path(path)
+    if not path.exists():
+        if not create:
+            raise RegradeError(f"There is no database at {path}. Start with `regrade run`, or give --db.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600)  # It will hold harmful text, so other accounts may not read it.
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as connection:
+            db = Database(connection, execute_plugins=False)
+            _migrate(db, path)
+            # In WAL mode, NORMAL loses nothing to a kill and cannot corrupt the file in a power cut.
+            for setting in ("synchronous = normal", "foreign_keys = on", "cache_size = -32000"):
+                db.execute(f"pragma {setting}")
+            yield db
+    except sqlite3.Error as error:
+        kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        if kind not in _NEXT_STEPS:
+            raise
+        raise RegradeError(f"{path}: {error}. {_NEXT_STEPS[kind]}") from error
+
+
+def _migrate(db: Database, path: Path) -> None:
+    applied = {migration.name for migration in migrations.applied(db)}
+    if not applied and set(db.table_names()) - {migrations.migrations_table}:
+        raise RegradeError(f"{path} is another program's database. Name a different file with --db.")
+    with Database(memory=True, execute_plugins=False) as blank:
+        known = {migration.name for migration in migrations.pending(blank)}
+    if applied - known:
+        raise RegradeError(f"{path} was written by a newer regrade. Upgrade regrade to open it.")
+    if applied != known:
+        with _lock(path):
+            db.enable_wal()
+            migrations.apply(db)
+
+
+@contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    try:
+        with FileLock(f"{path.resolve()}.lock", timeout=1):
+            yield
+    except Timeout:
+        raise RegradeError(
+            f"Another run is using {path}. Wait for it, or give this one its own --db."
+        ) from None
+
+
+@contextmanager
+def open_for_run(path: str | Path) -> Iterator[Database]:
+    """The database, created if need be, with other runs kept out. Reports and reviews can go on."""
+    with open_database(path, create=True) as db, _lock(Path(path)):
+        yield db
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def to_json(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def insert(db: Database, table: str, **row: Any) -> int:
+    """Add one row and return its id."""
+    return int(db.table(table).insert(row).last_rowid or 0)
