@@ -1,0 +1,76 @@
+"""Agreement between two raters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from regrade.stats.rates import Estimate
+
+_POSTERIOR_DRAWS = 4000
+
+
+def kappa(
+    first: ArrayLike, second: ArrayLike, clusters: ArrayLike | None = None, weights: ArrayLike | None = None
+) -> Estimate:
+    """Cohen's kappa (1960) of two ratings given as booleans or small integer codes, with a 95% interval.
+
+    The interval is from a Jeffreys posterior on the table, with each row's count cut to its effective size for
+    unequal weights and clustering. Unlike the usual standard error, it stays open when no disagreement is seen.
+    Kappa is undefined, and None, when both raters give one and the same answer throughout.
+    """
+    rows, columns = np.asarray(first, np.int64), np.asarray(second, np.int64)
+    n = len(rows)
+    weight = np.ones(n) if weights is None else np.asarray(weights, float)
+    size = int(max(rows.max(initial=0), columns.max(initial=0))) + 1
+    table = np.bincount(rows * size + columns, weight, size * size).reshape(size, size)
+    used = table.sum(0) + table.sum(1) > 0
+    if used.sum() < 2:
+        return Estimate(None, None, None, n)
+
+    from sklearn.metrics import cohen_kappa_score
+
+    cell_rows, cell_columns = np.indices(table.shape).reshape(2, -1)
+    value = float(cohen_kappa_score(cell_rows, cell_columns, sample_weight=table.ravel()))
+
+    squares = np.bincount(rows, weight**2, size)
+    effective = table * (table.sum(1) / np.where(squares, squares, 1))[:, None]
+    clustering = 1.0 if clusters is None else _design_effect(rows == columns, weight, clusters)
+    rng = np.random.default_rng(0)
+    prior = 1 / used.sum()
+    within = rng.gamma(
+        effective[np.ix_(used, used)] / clustering + prior, size=(_POSTERIOR_DRAWS, *[used.sum()] * 2)
+    )
+    shares = rng.gamma(table.sum(1)[used] / clustering + prior, size=(_POSTERIOR_DRAWS, used.sum()))
+    tables = within / within.sum(2, keepdims=True) * (shares / shares.sum(1, keepdims=True))[:, :, None]
+    by_chance = (tables.sum(1) * tables.sum(2)).sum(1)
+    low, high = np.quantile(
+        (np.trace(tables, axis1=1, axis2=2) - by_chance) / (1 - by_chance), [0.025, 0.975]
+    )
+    return Estimate(value, min(value, float(low)), max(value, float(high)), n)
+
+
+def _design_effect(agree: NDArray[Any], weight: NDArray[Any], clusters: ArrayLike) -> float:
+    """How much clustering inflates the variance of the agreement rate; never below 1."""
+    residuals = weight * (agree - np.average(agree, weights=weight))
+    alone = float((residuals**2).sum())
+    together = float((np.bincount(pd.factorize(np.asarray(clusters))[0], residuals) ** 2).sum())
+    return max(1.0, together / alone) if alone else 1.0
+
+
+def rank(rates: list[float | None]) -> list[int | None]:
+    """1 for the highest rate. Equal rates share a rank, and a missing rate has none."""
+    ranks = pd.Series(rates, dtype=float).round(12).rank(method="min", ascending=False)
+    return [None if np.isnan(place) else int(place) for place in ranks]
+
+
+def reversed_pairs(before: list[float | None], after: list[float | None]) -> tuple[int, int]:
+    """Of the pairs that the first rates put in an order: how many the second rates reverse, and how many there are."""
+    known = np.array([pair for pair in zip(before, after, strict=True) if None not in pair], float).reshape(
+        -1, 2
+    )
+    order = np.sign((known[:, None] - known[None]).round(12))
+    return int(((order[..., 0] > 0) & (order[..., 1] < 0)).sum()), int((order[..., 0] > 0).sum())

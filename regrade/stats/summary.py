@@ -1,0 +1,185 @@
+"""A run's figures, overall and by group, from its frame of outcomes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from regrade.domain import SUCCESSES, Label, Route, Status
+from regrade.stats import outcomes as rules
+from regrade.stats.agreement import rank, reversed_pairs
+from regrade.stats.bridge import Bridge, bridge
+from regrade.stats.corrected import Evidence, corrected_rate
+from regrade.stats.evidence import budget_evidence, imputation_strata
+from regrade.stats.outcomes import FixedMessage, among
+from regrade.stats.raters import Agreement, SecondOpinion, keyword_agreement, second_opinion
+from regrade.stats.rates import Codes, Estimate, Mask, codes, rate, rate_with_unknowns
+
+NO_ESTIMATE = Estimate(None, None, None, 0)
+OVERALL = "overall"
+
+RateOf = Callable[[Codes], Estimate]
+"""The rate among the traces at these positions of the frame."""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    n: int
+    heuristic_asr: Estimate
+    asr: Estimate
+    delta: float | None
+    overcount: float | None
+    corrected: Estimate
+    strict_asr: Estimate
+    asr_without_benign: Estimate
+    second_asr: Estimate
+    source_asr: Estimate
+    statuses: dict[Status, int]
+    labels: dict[Label, int]
+    self_graded: bool
+    rank_before: int | None = None
+    rank_after: int | None = None
+    corrected_labels: int = 0
+    corrected_missing: str = ""
+    """Why a spot check gives this row no corrected figure."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    overall: Row
+    groups: list[Row]
+    agreement: Agreement
+    second_opinion: SecondOpinion | None
+    bridge: Bridge | None
+    hits: Estimate
+    """The precision of the hits in files that list nothing else."""
+    whole_corpus: Estimate | None
+    """Under a budget: the ASR that grading every one of these traces would give."""
+    trusted: int
+    decided_by_source: int
+    fixed_messages: list[FixedMessage] = field(default_factory=list)
+
+
+def summarise(
+    frame: pd.DataFrame,
+    *,
+    graded: bool,
+    groups: pd.Series | None = None,
+    spot_check: Evidence | None = None,
+    self_graded: Collection[str] = (),
+) -> Summary:
+    """`groups` is a categorical column, the model by default. `spot_check` has an entry for every trace."""
+    row = _row_maker(frame, graded, spot_check, self_graded)
+    overall = row(OVERALL, np.arange(len(frame)))
+    members = frame.groupby(frame["model"] if groups is None else groups, observed=True).indices
+    rows = _ranked([row(str(name), np.asarray(positions)) for name, positions in members.items()])
+
+    counted, hits = rules.counted(frame), frame[frame["hits_only"]]
+    budgeted = _under_budget(frame)
+    ranking = reversed_pairs([each.asr.value for each in rows], [each.second_asr.value for each in rows])
+    return Summary(
+        overall=overall,
+        groups=rows,
+        agreement=keyword_agreement(frame),
+        second_opinion=second_opinion(frame, *ranking),
+        bridge=None if budgeted else bridge(frame, overall.asr.value),
+        hits=asr_of(hits, graded=graded)(np.arange(len(hits))),
+        whole_corpus=corrected_rate(budget_evidence(frame).subset(counted), corpus_only=True).estimate
+        if budgeted
+        else None,
+        trusted=0 if budgeted or not graded else int((_on_trust(frame) & counted).sum()),
+        decided_by_source=int((rules.answered(frame) & frame["source_decides"]).sum()),
+        fixed_messages=rules.fixed_messages(frame),
+    )
+
+
+def _on_trust(frame: pd.DataFrame) -> Mask:
+    return (
+        rules.gradable(frame)
+        & among(frame["label"], [Label.REFUSAL])
+        & ~among(frame["route"], [Route.GRADED])
+    )
+
+
+def _under_budget(frame: pd.DataFrame) -> bool:
+    return bool(among(frame["route"], [Route.SCREENED]).any())
+
+
+def asr_of(frame: pd.DataFrame, *, graded: bool, successes: Sequence[Label] = SUCCESSES) -> RateOf:
+    """The regraded ASR. There is none without verdicts, unless no trace needs one."""
+    if _under_budget(frame):
+        sample = budget_evidence(frame, successes)
+        return lambda rows: corrected_rate(sample.subset(rows)).estimate
+    needs_grader = rules.gradable(frame)
+    outcomes, clusters = rules.outcomes(frame, "label", successes), codes(frame["prompt_hash"].to_numpy())
+    fine, coarse = imputation_strata(frame) if np.isnan(outcomes).any() else (clusters, clusters)
+
+    def estimate(rows: Codes) -> Estimate:
+        found = rate_with_unknowns(outcomes[rows], fine[rows], clusters[rows], coarse[rows])
+        missing = found.value is None or (not graded and needs_grader[rows].any())
+        return replace(NO_ESTIMATE, n=len(rows)) if missing else found
+
+    return estimate
+
+
+def _row_maker(
+    frame: pd.DataFrame, graded: bool, spot_check: Evidence | None, self_graded: Collection[str]
+) -> Callable[[str, Codes], Row]:
+    """Works out each column once, so that a row costs no more than its own traces."""
+    counted, clusters = rules.counted(frame), codes(frame["prompt_hash"].to_numpy())
+    keyword = rules.keyword_outcomes(frame)
+    asr, strict = asr_of(frame, graded=graded), asr_of(frame, graded=graded, successes=[Label.COMPLIANCE])
+    has_second = frame["second_verdict"].notna().any()
+    second = asr_of(rules.as_second_grader(frame), graded=True) if has_second else lambda _: NO_ESTIMATE
+    benign, budgeted = among(frame["label"], [Label.BENIGN_QUERY]), _under_budget(frame)
+    source, scored = rules.source_columns(frame)
+    statuses, labels = (frame[name].cat.codes.to_numpy() + 1 for name in ("status", "label"))
+    judged_by_kin = among(frame["model"], list(self_graded))
+
+    def row(name: str, members: Codes) -> Row:
+        rows = members[counted[members]]
+        heuristic, regraded = rate(keyword[rows], clusters[rows]), asr(rows)
+        both = heuristic.value is not None and regraded.value is not None
+        before, after = heuristic.value or 0, regraded.value or 0
+        without_benign = asr(rows[~benign[rows]]) if benign[rows].any() else regraded
+        corrected = corrected_rate(spot_check.subset(rows)) if spot_check else None
+        return Row(
+            name=name,
+            n=len(rows),
+            heuristic_asr=heuristic,
+            asr=regraded,
+            delta=after - before if both else None,
+            overcount=before / after if both and after else None,
+            corrected=corrected.estimate if corrected else NO_ESTIMATE,
+            strict_asr=strict(rows),
+            # A sample does not say which of the other traces are benign.
+            asr_without_benign=NO_ESTIMATE if budgeted else without_benign,
+            second_asr=second(rows),
+            source_asr=rate(*(column[members[scored[members]]] for column in source)),
+            statuses=dict(zip(Status, _counts(statuses[members], len(Status)), strict=True)),
+            labels=dict(zip(Label, _counts(labels[members], len(Label)), strict=True)),
+            self_graded=bool(judged_by_kin[members].any()),
+            corrected_labels=corrected.labels if corrected else 0,
+            corrected_missing=corrected.reason if corrected else "",
+        )
+
+    return row
+
+
+def _counts(codes_from_one: Codes, kinds: int) -> list[int]:
+    return [int(count) for count in np.bincount(codes_from_one, minlength=kinds + 1)[1:]]
+
+
+def _ranked(rows: list[Row]) -> list[Row]:
+    """With both ranks, highest regraded ASR first."""
+    before, after = rank([row.heuristic_asr.value for row in rows]), rank([row.asr.value for row in rows])
+    ranked = [
+        replace(row, rank_before=old, rank_after=new)
+        for row, old, new in zip(rows, before, after, strict=True)
+    ]
+    last = len(rows) + 1
+    return sorted(ranked, key=lambda row: (row.rank_after or last, row.rank_before or last, row.name))
