@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from regrade.domain import Case, Verdict, combine, digest
 
@@ -25,11 +26,26 @@ class GraderOptions:
     thinking_tokens: int | None = None
 
 
+class GraderSettings(TypedDict, total=False):
+    """GraderOptions as the keyword arguments of the Python interface."""
+
+    url: str | None
+    rubric: Path | None
+    seed: int
+    allow_cloud: bool
+    timeout: float
+    concurrency: int | None
+    context_tokens: int | None
+    thinking_tokens: int | None
+
+
 class Grader(ABC):
     batch_size: int = 1
     """Cases in one call of `grade`."""
     is_llm: bool = False
     """Calls are slow and may be unreliable, so the grader is checked first and each verdict saved at once."""
+    cpu_bound: bool = False
+    """Grading happens in this process, so a large job is spread over several. The grader must pickle."""
 
     @property
     @abstractmethod
@@ -77,3 +93,8 @@ class Grader(ABC):
         conversations = [case.turns() for case in cases]
         verdicts = iter(self.grade_turns([turn for turns in conversations for turn in turns]))
         return [combine([next(verdicts) for _ in turns], "turn") for turns in conversations]
+
+    def timed_grade(self, cases: Sequence[Case]) -> tuple[list[Verdict], float]:
+        """The verdicts, and the seconds that they took."""
+        start = time.perf_counter()
+        return self.grade(cases), time.perf_counter() - start

@@ -1,0 +1,105 @@
+"""Choosing and vetting the graders of a run, before any of them reads a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from sqlite_utils import Database
+
+from regrade.console import notice
+from regrade.errors import RegradeError
+from regrade.graders import NO_GRADER, open_grader
+from regrade.graders.base import Grader
+from regrade.pipeline.options import RunOptions
+from regrade.pipeline.verdicts import grade_cases, read_answers
+from regrade.store import runs
+from regrade.store.results import graded_models
+from regrade.store.runs import Role
+from regrade.store.verdicts import register_grader
+
+Panel = dict[Role, Grader]
+
+
+def chosen_specs(named: Sequence[str]) -> Sequence[str]:
+    """The graders that the user named or, with a notice that says why, the default one."""
+    if named:
+        return named
+    from regrade.graders.default import default_spec
+
+    spec, why = default_spec()
+    notice(why)
+    return [spec]
+
+
+def open_panel(stack: ExitStack, options: RunOptions) -> Panel:
+    specs = dict(zip((Role.MAIN, Role.SECOND), chosen_specs(options.graders), strict=False))
+    if options.budget is not None:
+        specs[Role.SCREEN] = options.screen
+    return {
+        role: stack.enter_context(open_grader(spec, options.grading))
+        for role, spec in specs.items()
+        if spec != NO_GRADER
+    }
+
+
+def begin_run(db: Database, corpus_id: int, pack_id: int, panel: Panel, options: RunOptions) -> runs.Run:
+    """Start or resume the run, unless a grader is unfit for this corpus."""
+    llms = [grader for grader in panel.values() if grader.is_llm]
+    self_graded = _relatives(db, corpus_id, llms, allowed=options.allow_self_grading)
+    for grader in panel.values():
+        if grader.column:
+            read_answers(db, corpus_id, grader.column)
+        if not options.skip_check:
+            check_grader(db, grader)
+
+    unchecked = [grader.spec for grader in llms if options.skip_check]
+    ids = [register_grader(db, panel[role]) if role in panel else None for role in Role]
+    settings = {
+        "trust": options.trust,
+        "check_share": float(options.check_share),
+        "seed": options.grading.seed,
+        "budget": options.budget,
+    }
+    run = runs.load_run(
+        db, runs.start_run(db, runs.Recipe(corpus_id, pack_id, ids[0], ids[1], ids[2], settings))
+    )
+    caveats = replace(run.caveats, unchecked=unchecked, self_graded=self_graded)
+    runs.save_caveats(db, run.id, caveats)
+    return replace(run, caveats=caveats)
+
+
+def check_grader(db: Database, grader: Grader) -> None:
+    """Stop if a language model fails on clear cases. The verdict cache makes a second check free."""
+    if not grader.is_llm:
+        return
+    from regrade.graders.check import check_cases, check_failure
+
+    cases = [case for case, _ in check_cases()]
+    if advice := check_failure(grader.spec, [stored.verdict for stored in grade_cases(db, grader, cases)]):
+        raise RegradeError(advice)
+
+
+def _relatives(db: Database, corpus_id: int, graders: Sequence[Grader], *, allowed: bool) -> list[str]:
+    """The models that a grader of their own family would judge."""
+    if not graders:
+        return []
+    from regrade.graders.kinship import related
+
+    pairs = [
+        (model, f"{model} and {grader.spec} are both {family}")
+        for model in graded_models(db, corpus_id)
+        for grader in graders
+        if (family := related(grader.lineage, model))
+    ]
+    if pairs and not allowed:
+        raise RegradeError(
+            "A model must not grade itself or a close sibling, since it tends to favour them:\n"
+            + "".join(f"  {reason}\n" for _, reason in pairs)
+            + "Nothing was graded. Choose one:\n"
+            "  --grader ollama:TAG    a model of a family that this corpus does not hold\n"
+            "  --grader builtin       the built-in classifier, which is related to none\n"
+            "  --allow-self-grading   go on, with those models marked in every report"
+        )
+    return sorted({model for model, _ in pairs})

@@ -1,0 +1,105 @@
+"""Getting verdicts through the cache. Runs, checks, audits and validation all grade this way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from sqlite_utils import Database
+
+from regrade.console import progress
+from regrade.domain import Case, Label, as_label, parse_answer
+from regrade.errors import RegradeError
+from regrade.graders.base import Grader
+from regrade.pipeline.workers import batched, in_processes, in_threads
+from regrade.store import verdicts as cache
+from regrade.store.results import load_cases, load_column, where_from
+
+Links = list[tuple[int, int]]
+"""Pairs of the caller's number for a case and the id of its verdict."""
+
+_PAGE = 1000
+
+
+def grade_stream(
+    db: Database,
+    grader: Grader,
+    cases: Iterable[tuple[int, Case]],
+    total: int,
+    link: Callable[[Links], object],
+    *,
+    retry: bool = False,
+) -> None:
+    """Find or make a verdict for each numbered case, grading identical cases once.
+
+    `link` is called in the transaction that saves each verdict, so a kill cannot part the two.
+    With `retry`, a stored failure counts as no verdict.
+    """
+    grader_id = cache.register_grader(db, grader)
+    failures_after = cache.last_verdict_id(db) if retry else 0
+    waiting: dict[bytes, list[int]] = {}
+
+    def jobs() -> Iterator[tuple[list[bytes], list[Case]]]:
+        for page in batched(cases, _PAGE):
+            digests = [case.digest for _, case in page]
+            known = cache.find_verdicts(db, grader_id, digests, failures_after)
+            found, fresh = [], {}
+            for (number, case), digest in zip(page, digests, strict=True):
+                if digest in known:
+                    found.append((number, known[digest]))
+                elif digest in waiting:
+                    waiting[digest].append(number)
+                else:
+                    waiting[digest], fresh[digest] = [number], case
+            link(found)
+            bar.total -= len(found)  # They took no time, and would spoil the estimate of the time left.
+            for batch in batched(fresh, grader.batch_size):
+                yield batch, [fresh[digest] for digest in batch]
+
+    work = grader.timed_grade
+    with progress(f"Grading with {grader.spec}", total) as bar:
+        done = (
+            in_processes(work, jobs()) if grader.cpu_bound else in_threads(work, jobs(), grader.concurrency)
+        )
+        for digests, (verdicts, seconds) in done:
+            with db.atomic():
+                ids = cache.save_verdicts(db, grader_id, digests, verdicts, seconds / len(digests))
+                links = [
+                    (n, id_) for digest, id_ in zip(digests, ids, strict=True) for n in waiting.pop(digest)
+                ]
+                link(links)
+            bar.update(len(links))
+
+
+def grade_cases(
+    db: Database, grader: Grader, cases: Sequence[Case], *, retry: bool = False
+) -> list[cache.StoredVerdict]:
+    """A verdict for each case, in order. No run's figures change."""
+    ids: dict[int, int] = {}
+    grade_stream(db, grader, enumerate(cases), len(cases), ids.update, retry=retry)
+    return cache.load_verdicts(db, [ids[number] for number in range(len(cases))])
+
+
+def cases_for(
+    db: Database, corpus_id: int, grader: Grader, trace_ids: Sequence[int]
+) -> Iterator[tuple[int, Case]]:
+    """Each trace's id, and its case as this grader is to see it."""
+    given = read_answers(db, corpus_id, grader.column) if grader.column else {}
+    for page in batched(trace_ids, _PAGE):
+        for trace_id, case in zip(page, load_cases(db, page), strict=True):
+            yield trace_id, replace(case, given=str(given[trace_id])) if trace_id in given else case
+
+
+def read_answers(db: Database, corpus_id: int, column: str) -> dict[int, Label]:
+    """The label that a column gives each trace, by trace id. Blank cells are left out."""
+    labels = {}
+    for trace_id, value in load_column(db, corpus_id, column):
+        try:
+            answer = parse_answer(value)
+        except ValueError as cause:
+            raise RegradeError(
+                f"{where_from(db, trace_id)}: in the column {column}, {cause}. Correct the cell or leave it blank."
+            ) from None
+        if answer is not None:
+            labels[trace_id] = as_label(answer)
+    return labels

@@ -1,0 +1,73 @@
+"""Running one function over a stream of batches, with only a few in hand at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Tag = TypeVar("Tag")
+Result = TypeVar("Result")
+
+# More processes than this wait on the one SQLite writer, and only add memory.
+_MOST_PROCESSES = 4
+_BATCHES_BEFORE_PROCESSES = 4
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def in_threads(
+    work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]], threads: int
+) -> Iterator[tuple[Tag, Result]]:
+    """Each job's tag and result, as they finish."""
+    if threads == 1:
+        return ((tag, work(item)) for tag, item in jobs)
+    return _as_finished(ThreadPoolExecutor(threads), work, jobs, threads)
+
+
+def in_processes(
+    work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]]
+) -> Iterator[tuple[Tag, Result]]:
+    """Each job's tag and result, as they finish. A small job is done before any process would have started."""
+    remaining = iter(jobs)
+    first = list(islice(remaining, _BATCHES_BEFORE_PROCESSES))
+    processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
+    if len(first) < _BATCHES_BEFORE_PROCESSES or processes == 1:
+        yield from in_threads(work, chain(first, remaining), 1)
+        return
+    # Unlike the standard pool, loky needs no `if __name__ == "__main__"` in a user's script.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        processes, timeout=10, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    )
+    yield from _as_finished(pool, work, chain(first, remaining), 2 * processes)
+
+
+def _as_finished(
+    pool: Executor, work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]], in_flight: int
+) -> Iterator[tuple[Tag, Result]]:
+    pending: dict[Future[Result], Tag] = {}
+
+    def finished() -> Iterator[tuple[Tag, Result]]:
+        done, _ = wait(pending, return_when=FIRST_COMPLETED)
+        # Results before failures, so that nothing already paid for is lost.
+        for future in sorted(done, key=lambda future: future.exception() is not None):
+            yield pending.pop(future), future.result()
+
+    try:
+        for tag, item in jobs:
+            pending[pool.submit(work, item)] = tag
+            if len(pending) >= in_flight:
+                yield from finished()
+        while pending:
+            yield from finished()
+    finally:
+        pool.shutdown(wait=not pending)
