@@ -1,0 +1,71 @@
+"""Drawing the traces of a spot check."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+import numpy as np
+from sqlite_utils import Database
+
+from regrade.console import notice
+from regrade.domain import Label
+from regrade.errors import RegradeError
+from regrade.graders.base import Grader
+from regrade.pipeline.verdicts import cases_for, grade_cases
+from regrade.spotcheck.answers import SKIP
+from regrade.spotcheck.review import drawn_keys
+from regrade.stats.classes import Predicted
+from regrade.stats.evidence import model_codes, predicted
+from regrade.stats.outcomes import among, counted
+from regrade.stats.sampling import draw
+from regrade.store import spotchecks
+from regrade.store.results import load_outcomes, trace_ids_by_key
+from regrade.store.runs import Run
+
+
+class Kind(StrEnum):
+    STRATIFIED = "stratified"
+    COMPLIANCE = "compliance"
+
+
+def draw_sample(db: Database, run: Run, size: int, seed: int, kind: Kind = Kind.STRATIFIED) -> list[int]:
+    """Add up to `size` traces to the spot check, and return their keys in the order of labelling."""
+    frame = load_outcomes(db, run).sort_values("key")
+    keys = frame["key"].to_numpy()
+    earlier = spotchecks.load_draws(db, run)
+    # Hits with no denominator are in no ASR, but people can still confirm them.
+    wanted = counted(frame) | (frame["hits_only"].to_numpy() & (kind is Kind.COMPLIANCE))
+    chosen, chances = draw(
+        size,
+        models=model_codes(frame),
+        predicted=np.where(wanted, predicted(frame), Predicted.KNOWN_FAILURE),
+        keyword_compliance=among(frame["heuristic_label"], [Label.COMPLIANCE]),
+        earlier_chance=spotchecks.load_chances(db, earlier[-1]) if earlier else None,
+        already_drawn=np.isin(keys, drawn_keys(db, run)),
+        seed=seed,
+        only_compliance=kind is Kind.COMPLIANCE,
+    )
+    if not len(chosen):
+        which = "keyword COMPLIANCE trace" if kind is Kind.COMPLIANCE else "trace that counts toward the ASR"
+        raise RegradeError(
+            f"Run {run.id} has no {which} left to draw. `regrade review` goes on with those already drawn."
+        )
+    spotchecks.save_draw(
+        db, run, kind, seed, zip(keys[chosen].tolist(), chances[chosen].tolist(), strict=True), chances
+    )
+    return [int(key) for key in keys[chosen]]
+
+
+def label_with_grader(db: Database, run: Run, grader: Grader) -> None:
+    """Have a grader label every drawn trace. Its labels are kept apart from people's."""
+    keys = drawn_keys(db, run)
+    ids = trace_ids_by_key(db, run, keys)
+    cases = [case for _, case in cases_for(db, run.corpus_id, grader, [ids[key] for key in keys])]
+    labels = [
+        spotchecks.SpotLabel(
+            key, grader.spec, str(stored.verdict.label or SKIP), stored.verdict.failure, is_person=False
+        )
+        for key, stored in zip(keys, grade_cases(db, grader, cases), strict=True)
+    ]
+    spotchecks.save_labels(db, labels)
+    notice(f"{grader.spec} labelled the {len(keys):,} drawn traces. These are not people's labels.")
