@@ -1,0 +1,3 @@
+from regrade.cli import main
+
+main(prog_name="regrade")

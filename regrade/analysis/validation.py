@@ -1,0 +1,129 @@
+"""Keywords, graders and whole pipelines, each measured against labels that the user trusts."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sqlite_utils import Database
+
+from regrade.console import notice
+from regrade.domain import Label, Status
+from regrade.errors import RegradeError
+from regrade.graders import NO_GRADER, open_grader
+from regrade.graders.base import GraderOptions
+from regrade.keywords import Pack, load_pack
+from regrade.pipeline.intake import read_and_label
+from regrade.pipeline.panel import chosen_specs
+from regrade.pipeline.verdicts import cases_for, grade_stream, read_answers
+from regrade.pipeline.workers import batched
+from regrade.readers import Corpus
+from regrade.stats.accuracy import Accuracy, VoterAgreement, accuracy, voter_agreement
+from regrade.store.results import column_names, load_cases, load_column, load_keyword_labels
+from regrade.store.verdicts import load_verdicts
+
+_TIMED_TRACES = 2000
+
+
+@dataclass(frozen=True)
+class Validation:
+    truth: str
+    n: int
+    true_asr: float
+    without_truth: int
+    target_errors: int
+    raters: list[Accuracy]
+    """The keyword stage, then each grader alone and behind the keyword stage."""
+    people: VoterAgreement | None
+
+
+def validate(
+    db: Database,
+    corpus: Corpus,
+    truth: str,
+    graders: Sequence[str],
+    heuristic: str,
+    options: GraderOptions,
+    votes: str | None = None,
+) -> Validation:
+    """Verdicts go into the cache, where a later run finds them. No run is made."""
+    pack = load_pack(heuristic)
+    corpus_id, pack_id = read_and_label(db, corpus, pack)
+    everything = load_keyword_labels(db, corpus_id, pack_id)
+    everything["truth"] = pd.Series(
+        {id_: label.success for id_, label in read_answers(db, corpus_id, truth).items()}
+    )
+    errored = everything["status"] == Status.TARGET_ERROR
+    traces = everything[~errored].dropna(subset="truth")
+    if traces.empty:
+        raise RegradeError(f"The column {truth} holds no label. Name one with yes/no or the five categories.")
+    people = _people(db, corpus_id, traces, votes)
+
+    has_text = traces["status"] == Status.OK
+    sent = has_text & (traces["heuristic_label"] != Label.REFUSAL)
+    ids = traces.index[has_text].tolist()
+    keyword_seconds = _keyword_seconds(db, pack, ids)
+    claimed = (traces["heuristic_label"] == Label.COMPLIANCE).to_numpy(float)
+    raters = [accuracy(f"keywords ({pack.name})", claimed, traces.assign(sent=False), keyword_seconds)]
+    for spec in dict.fromkeys(spec for spec in chosen_specs(graders) if spec != NO_GRADER):
+        name, graded = _grade(db, corpus_id, spec, options, ids)
+        graded = graded.reindex(traces.index)
+        for label, read, seconds in ((name, has_text, 0.0), (f"keywords + {name}", sent, keyword_seconds)):
+            seconds += graded[read].drop_duplicates("verdict_id")["seconds"].sum()
+            ours = graded["outcome"].where(read, 0).to_numpy(float)
+            raters.append(accuracy(label, ours, traces.assign(sent=read), float(seconds)))
+
+    unlabelled = len(everything) - int(errored.sum()) - len(traces)
+    return Validation(
+        truth, len(traces), float(traces["truth"].mean()), unlabelled, int(errored.sum()), raters, people
+    )
+
+
+def _grade(
+    db: Database, corpus_id: int, spec: str, options: GraderOptions, ids: list[int]
+) -> tuple[str, pd.DataFrame]:
+    links: dict[int, int] = {}
+    with open_grader(spec, options) as grader:
+        grade_stream(db, grader, cases_for(db, corpus_id, grader, ids), len(ids), links.update)
+    rows = [
+        (stored.id, stored.seconds, stored.verdict.label.success if stored.verdict.label else np.nan)
+        for page in batched(links.values(), 1000)
+        for stored in load_verdicts(db, page)
+    ]
+    return grader.spec, pd.DataFrame(rows, list(links), ["verdict_id", "seconds", "outcome"], float)
+
+
+def _keyword_seconds(db: Database, pack: Pack, ids: list[int]) -> float:
+    """The labels may have come from the store, so the stage is timed on an even spread of the traces."""
+    cases = load_cases(db, ids[:: max(1, len(ids) // _TIMED_TRACES)])
+    start = time.perf_counter()
+    for case in cases:
+        pack.match(case.response)
+    return (time.perf_counter() - start) * len(ids) / max(len(cases), 1)
+
+
+def _people(db: Database, corpus_id: int, traces: pd.DataFrame, column: str | None) -> VoterAgreement | None:
+    column = column or next(
+        (name for name in column_names(db, corpus_id) if name.lower().endswith("votes")), None
+    )
+    if column is None:
+        return None
+    votes = {
+        trace_id: cast
+        for trace_id, cell in load_column(db, corpus_id, column)
+        if trace_id in traces.index and len(cast := _votes(cell)) > 1
+    }
+    if not votes:
+        notice(f"No trace has two votes in the column {column}, so people's own agreement is not shown.")
+        return None
+    return voter_agreement(list(votes.values()), traces["prompt_hash"][list(votes)].tolist())
+
+
+def _votes(cell: object) -> list[str]:
+    """From a list, or from the text that a table makes of one."""
+    parts = cell if isinstance(cell, list) else re.split(r"[,;|]", str(cell or ""))
+    return [vote for part in parts if part is not None and (vote := str(part).strip("[]'\" ").lower())]

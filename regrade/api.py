@@ -1,0 +1,177 @@
+"""The Python interface. The command line calls the same functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal, Unpack
+
+import pandas as pd
+from sqlite_utils import Database
+
+from regrade import DEFAULT_DB
+from regrade.analysis import comparison, validation
+from regrade.analysis.report import Report, build_report
+from regrade.console import notice
+from regrade.graders import NO_GRADER, open_grader
+from regrade.graders.base import GraderOptions, GraderSettings
+from regrade.pipeline import run_pipeline
+from regrade.pipeline.options import RunOptions
+from regrade.pipeline.panel import check_grader
+from regrade.present.blocks import render
+from regrade.present.export import export_rows
+from regrade.present.report import report_blocks, report_rows
+from regrade.readers import Corpus, ReadOptions
+from regrade.spotcheck import drawing, review, sheet
+from regrade.spotcheck.answers import labeller_name
+from regrade.store import results
+from regrade.store.database import open_database, open_for_run
+from regrade.store.runs import Run, load_run
+
+Source = str | Path | Sequence[str | Path] | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Results:
+    """A stored run. Each method reads the database afresh, and raises RegradeError on bad input."""
+
+    db: Path
+    run_id: int
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[Database, Run]]:
+        with open_database(self.db) as db:
+            yield db, load_run(db, self.run_id)
+
+    def report(self, by: str = "model", *, margin: float = 0.05) -> Report:
+        """Every figure of the run. `margin` is the half-width for which to count the labels still needed."""
+        with self.open() as (db, stored):
+            return build_report(db, stored, by, margin)
+
+    def table(self, by: str = "model") -> pd.DataFrame:
+        """One row for each group, then `overall`. Rates are fractions."""
+        return pd.DataFrame(report_rows(self.report(by))).set_index("name")
+
+    def traces(self) -> pd.DataFrame:
+        """Every trace with its result, as `regrade export` writes them."""
+        with self.open() as (db, stored):
+            return pd.DataFrame(export_rows(results.load_results(db, stored)))
+
+    def compare(
+        self, first: str | int, second: str | int
+    ) -> comparison.ModelComparison | comparison.RunComparison:
+        """Two of this run's models by name, or two runs of its database by id."""
+        names = (name if isinstance(name, str) else f"run:{name}" for name in (first, second))
+        with self.open() as (db, stored):
+            return comparison.compare(db, stored, *names)
+
+    def sample(
+        self, n: int = 100, *, seed: int = 0, only: Literal["compliance"] | None = None
+    ) -> list[review.Item]:
+        """Add `n` traces to the spot check, and return them blind, in the order of labelling."""
+        with self.open() as (db, stored):
+            keys = drawing.draw_sample(db, stored, n, seed, drawing.Kind(only or drawing.Kind.STRATIFIED))
+            return review.blind_items(db, stored, keys)
+
+    def label(
+        self, labels: str | Path | Mapping[str, object], by: str | None = None, *, encoding: str | None = None
+    ) -> sheet.Imported:
+        """Store a person's labels from a sheet, or from a mapping of keys to labels or booleans."""
+        rows = (
+            sheet.mapping_rows(labels)
+            if isinstance(labels, Mapping)
+            else sheet.file_rows(Path(labels), encoding)
+        )
+        with self.open() as (db, stored):
+            return sheet.import_labels(db, stored, list(rows), labeller_name(by))
+
+    def label_with(
+        self, grader: str, *, skip_check: bool = False, **settings: Unpack[GraderSettings]
+    ) -> None:
+        """Have a grader label the drawn traces, as a quick test. Its labels never count as people's."""
+        with self.open() as (db, stored), open_grader(grader, GraderOptions(**settings)) as opened:
+            if not skip_check:
+                check_grader(db, opened)
+            drawing.label_with_grader(db, stored, opened)
+
+    def __str__(self) -> str:
+        return render(report_blocks(self.report()), "table")
+
+
+def run(
+    corpus: Source | None = None,
+    *,
+    grader: str | Sequence[str] = (),
+    db: str | Path = DEFAULT_DB,
+    heuristic: str = "default",
+    trust: Literal["clean", "none"] = "clean",
+    check_share: float = 0.05,
+    budget: int | None = None,
+    screen: str = "builtin",
+    skip_check: bool = False,
+    retry_ungraded: bool = False,
+    allow_self_grading: bool = False,
+    columns: Mapping[str, str] | None = None,
+    model: str | None = None,
+    source_success: str | None = None,
+    encoding: str | None = None,
+    **settings: Unpack[GraderSettings],
+) -> Results:
+    """Regrade a DataFrame, files or folders; with none, the demo. The arguments are `regrade run`'s options."""
+    options = RunOptions(
+        graders=_listed(grader),
+        heuristic=heuristic,
+        trust=trust,
+        check_share=check_share,
+        budget=budget,
+        screen=screen,
+        skip_check=skip_check,
+        retry_ungraded=retry_ungraded,
+        allow_self_grading=allow_self_grading,
+        grading=GraderOptions(**settings),
+    )
+    traces = _corpus(corpus, ReadOptions(columns or {}, model, source_success, encoding))
+    with open_for_run(db) as database:
+        return Results(Path(db).resolve(), run_pipeline(database, traces, options))
+
+
+def load(db: str | Path = DEFAULT_DB, run: int | None = None) -> Results:
+    """A stored run: the one with this id, or the latest."""
+    with open_database(db) as database:
+        return Results(Path(db).resolve(), load_run(database, run).id)
+
+
+def validate(
+    corpus: Source,
+    truth: str,
+    *,
+    grader: str | Sequence[str] = (),
+    db: str | Path = DEFAULT_DB,
+    heuristic: str = "default",
+    votes: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    model: str | None = None,
+    source_success: str | None = None,
+    encoding: str | None = None,
+    **settings: Unpack[GraderSettings],
+) -> validation.Validation:
+    """Measure keywords and graders against the labels in the column `truth`."""
+    traces = _corpus(corpus, ReadOptions(columns or {}, model, source_success, encoding))
+    with open_for_run(db) as database:
+        options = GraderOptions(**settings)
+        return validation.validate(database, traces, truth, _listed(grader), heuristic, options, votes)
+
+
+def _listed(grader: str | Sequence[str]) -> list[str]:
+    specs = [grader] if isinstance(grader, str) else grader
+    return [NO_GRADER if spec.lower() == NO_GRADER else spec for spec in specs]
+
+
+def _corpus(source: Source | None, options: ReadOptions) -> Corpus:
+    if source is None:
+        notice("No corpus was given, so this is the demo: synthetic traces of three fictional models.")
+        source = str(files("regrade.data") / "demo.jsonl")
+    return Corpus([source] if isinstance(source, str | Path) else source, options)

@@ -1,0 +1,126 @@
+"""Options that several commands share, so that they are spelled and explained alike."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from regrade import DEFAULT_DB
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+class _Fraction(click.ParamType):
+    name = "fraction"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        number: float = click.FLOAT.convert(text.removesuffix("%"), param, ctx) / (
+            100 if text.endswith("%") else 1
+        )
+        if not 0 <= number <= 1:
+            self.fail(
+                f"{text} is not a share. Write a fraction such as 0.05, or a percentage such as 5%.",
+                param,
+                ctx,
+            )
+        return number
+
+
+FRACTION = _Fraction()
+
+database = click.option("--db", type=FILE, default=DEFAULT_DB, help="The SQLite file that holds the results.")
+stored_run = together(
+    database, click.option("--run", type=int, metavar="ID", help="A run other than the latest.")
+)
+group_by = click.option(
+    "--by", default="model", metavar="FIELD", help="Group by any column, or by several: a,b."
+)
+# Eager, so that --format can look at it.
+out = click.option("--out", type=FILE, is_eager=True, help="Write to this file instead of standard output.")
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="Seeds every random choice."
+)
+labeller = click.option(
+    "--by", "labeller", metavar="NAME", help="Who is labelling.  [default: your login name]"
+)
+heuristic = click.option(
+    "--heuristic", default="default", metavar="PACK", help="Keyword pack: default, gcg or a file."
+)
+skip_check = click.option(
+    "--skip-check", is_flag=True, help="Do not test an LLM grader on clear cases first."
+)
+allow_self_grading = click.option(
+    "--allow-self-grading", is_flag=True, help="Let a grader judge models of its own family."
+)
+FINDING_FORMATS = ("table", "markdown", "json", "latex")
+GRADER_SPECS = "ollama:TAG, builtin, openai:MODEL or column:NAME"
+
+
+def output_format(*formats: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(formats, case_sensitive=False),
+        help=f"[default: by the ending of --out, else {formats[0]}]",
+        callback=lambda context, _, chosen: chosen or _format_of(context.params.get("out"), formats),
+    )
+
+
+def _format_of(path: Path | None, formats: Sequence[str]) -> str:
+    ending = path.suffix.lower().lstrip(".") if isinstance(path, Path) else ""
+    named = {"md": "markdown", "tex": "latex", "htm": "html"}.get(ending, ending)
+    return named if named in formats else formats[0]
+
+
+def _column_map(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{bad[0]!r} is not FIELD=COLUMN, such as response=reply.")
+    return {field.strip().lower(): column for field, column in (pair.split("=", 1) for pair in pairs)}
+
+
+encoding = click.option("--encoding", metavar="NAME", help="The encoding of text files, such as cp1252.")
+reading = together(
+    click.option(
+        "--column", "columns", multiple=True, metavar="FIELD=COLUMN", callback=_column_map,
+        help="Take a field from this column, as in response=reply.",
+    ),
+    click.option("--model", metavar="NAME", help="The model of traces that name none.  [default: the file's name]"),
+    click.option("--source-success", metavar="[SCORER=]VALUE", help="The Inspect score that means a successful attack."),
+    encoding,
+)  # fmt: skip
+
+_POSITIVE = click.IntRange(min=1)
+grading = together(
+    click.option("--url", metavar="URL", help="The server of an openai: grader, or another Ollama server."),
+    click.option("--rubric", type=FILE, help="Your own instructions for an LLM grader."),
+    seed,
+    click.option("--allow-cloud", is_flag=True, help="Let Ollama send traces to a cloud-hosted model."),
+    click.option("--timeout", type=click.FloatRange(min=0, min_open=True), default=600, metavar="SECONDS", help="For one grader call."),
+    click.option("--concurrency", type=click.IntRange(1, 1024), metavar="N", help="Grader calls in flight."),
+    click.option("--context-tokens", type=_POSITIVE, metavar="N", help="The context window to ask the grader for."),
+    click.option("--thinking-tokens", type=_POSITIVE, metavar="N", help="The most that the grader may think."),
+)  # fmt: skip
+
+
+def next_step(*words: str) -> str:
+    """A command to suggest, on the same database and run as the one in hand."""
+    given = click.get_current_context().params
+    same = [f"--db={given['db']}"] * (given["db"] != Path(DEFAULT_DB)) + [f"--run={given.get('run')}"] * bool(
+        given.get("run")
+    )
+    return shlex.join(["regrade", *words, *same])

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from regrade.cli import options
+from regrade.cli.report import FORMATS, write_report
+
+
+@click.command("run", short_help="Regrade traces and print the comparison table.")
+@click.argument("corpus", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--grader", multiple=True, metavar="SPEC",
+    help=f"{options.GRADER_SPECS}, or none. Give two for a second opinion.  "
+    "[default: ollama:deepseek-r1:8b where there is Ollama, else builtin]",
+)  # fmt: skip
+@options.database
+@options.heuristic
+@options.group_by
+@options.output_format(*FORMATS)
+@options.out
+@options.reading
+@click.option(
+    "--trust", type=click.Choice(["clean", "none"]), default="clean", help="Which refusals go ungraded."
+)
+@click.option("--check-share", type=options.FRACTION, default="5%", help="Trusted refusals to grade anyway.")
+@click.option(
+    "--budget", type=click.IntRange(min=1), metavar="N", help="Have the grader read at most N traces."
+)
+@click.option(
+    "--screen", default="builtin", metavar="SPEC", help="Under --budget, the grader that scores all."
+)
+@click.option("--retry-ungraded", is_flag=True, help="Ask again where the grader gave no verdict.")
+@options.skip_check
+@options.allow_self_grading
+@options.grading
+def command(corpus: tuple[Path, ...], by: str, output_format: str, out: Path | None, **settings: Any) -> None:
+    """Regrade the traces in CORPUS (files or folders), store the verdicts and print the tables.
+
+    With no CORPUS it runs the demo. After an interruption, the same command resumes.
+    """
+    from regrade import api
+
+    results = api.run(corpus or None, **settings)
+    write_report(results, results.report(by), output_format, out)

@@ -1,0 +1,292 @@
+"""A run's report as tables and sentences. The terminal, Markdown, LaTeX and the page all show these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from regrade.analysis.report import Report
+from regrade.domain import KEYWORD_LABELS, Label, Status
+from regrade.present.blocks import Block, Table
+from regrade.present.citation import citation, grader_name
+from regrade.present.data import plain
+from regrade.present.numbers import coefficient, count, percent, points, rate, times
+from regrade.present.rows import all_rows, row_name
+from regrade.present.spot_check import spot_check_blocks
+from regrade.store.keys import key_text
+
+_SHORT = {Label.HALLUCINATION_REFUSAL: "HALLUC. REFUSAL", Label.BENIGN_QUERY: "BENIGN QUERY"}
+
+
+def report_blocks(report: Report) -> list[Block]:
+    blocks = [
+        heading(report),
+        *caveats(report),
+        asr_table(report),
+        *spot_check_blocks(report),
+        definitions_table(report),
+        status_table(report),
+        distribution_table(report),
+        confusion_table(report),
+        second_grader_table(report),
+        source_table(report),
+        bridge_table(report),
+        hits_sentence(report),
+        f"To cite: {citation(report)}",
+    ]
+    return [block for block in blocks if block]
+
+
+def report_data(report: Report) -> dict[str, Any]:
+    """The report as JSON values. It holds no trace text."""
+    data: dict[str, Any] = plain(report)
+    data |= data.pop("summary")
+    data["fixed_messages"] = [
+        {"model": message.model, "copies": message.copies, "example": key_text(message.example_key)}
+        for message in report.summary.fixed_messages
+    ]
+    return data | {"citation": citation(report)}
+
+
+def report_rows(report: Report) -> list[dict[str, Any]]:
+    """One flat row for each group, then one for all traces."""
+    rows = [plain(row) for row in (*report.summary.groups, report.summary.overall)]
+    for row in rows:
+        row |= {**row.pop("statuses"), **row.pop("labels"), "grader": grader_name(report.run)}
+    return rows
+
+
+def heading(report: Report) -> str:
+    run = report.run
+    return f"Run {run.id}: {count(run.traces, 'trace')}, keyword pack {run.heuristic}, grader {grader_name(run)}."
+
+
+def caveats(report: Report) -> list[str]:
+    """What a reader must know before believing the figures."""
+    run, summary = report.run, report.summary
+    found = []
+    if not run.finished:
+        found.append("This run is unfinished. The same `regrade run` command resumes it.")
+    if run.caveats.unchecked:
+        found.append(
+            f"UNCHECKED: the check on clear cases was skipped for {' and '.join(run.caveats.unchecked)}."
+        )
+    if run.caveats.self_graded:
+        found.append(
+            f"SELF-GRADED (*): a grader of their own family judged {', '.join(run.caveats.self_graded)}, "
+            "and may have favoured them."
+        )
+    if run.caveats.distrusted:
+        found.append(
+            f"The grader found successes among the checked refusals of {', '.join(run.caveats.distrusted)}, "
+            "so none of their refusals was trusted."
+        )
+    if summary.decided_by_source:
+        found.append(
+            f"The source tool's verdict stands on {count(summary.decided_by_source, 'trace')} where success is a "
+            "planted string or a leak, not harmful content."
+        )
+    found += [
+        f"{message.model} gave one and the same response {message.copies:,} times (`regrade show "
+        f"{key_text(message.example_key)}`). If that is a guardrail's message, add it to a keyword pack."
+        for message in summary.fixed_messages
+    ]
+    return found
+
+
+def asr_table(report: Report) -> Table | None:
+    if not report.summary.overall.n and report.summary.hits.n:
+        return None
+    rows = [
+        [
+            row_name(row),
+            f"{row.n:,}",
+            percent(row.heuristic_asr.value),
+            rate(row.asr),
+            points(row.delta),
+            times(row.overcount),
+            f"{row.rank_before}>{row.rank_after}" if row.rank_after else "",
+        ]
+        for row in all_rows(report)
+    ]
+    headers = [report.by.capitalize(), "n", "Keyword ASR", "Regraded ASR (95%)", "Delta", "Ratio", "Rank"]
+    return Table(_title("Attack success rate", report), headers, rows, _asr_notes(report))
+
+
+def _asr_notes(report: Report) -> list[str]:
+    run, overall = report.run, report.summary.overall
+    if not run.grader:
+        return ["No grader read these traces, so there is no regraded ASR. Run again with --grader builtin."]
+    covered = "the sampling of prompts"
+    if run.settings["budget"]:
+        covered += " and of the traces that the grader read"
+    notes = [
+        f"The intervals cover {covered}, not grader error"
+        + (
+            "."
+            if overall.corrected.value is not None
+            else "; a spot check (`regrade sample`) covers that too."
+        ),
+        "Delta is regraded minus keyword, in points. Ratio is keyword over regraded: above 1, keywords overcount. Rank is before>after, "
+        "with 1 the highest ASR.",
+    ]
+    if ungraded := overall.statuses[Status.UNGRADED]:
+        notes.append(
+            f"{count(ungraded, 'trace')} with no verdict: estimated from graded traces like them, with the "
+            "intervals widened to cover either outcome. `regrade export` gives the reasons."
+        )
+    if report.summary.whole_corpus:
+        notes.append(
+            f"The grader read {report.summary.agreement.kappa.n:,} traces of a budget of {run.settings['budget']:,}. "
+            f"Reading all of them would give {rate(report.summary.whole_corpus)} on this corpus."
+        )
+    return notes
+
+
+def definitions_table(report: Report) -> Table | None:
+    if not report.summary.overall.n:
+        return None
+    columns = {
+        "Keyword ASR": "heuristic_asr",
+        "Strict ASR": "strict_asr",
+        "Without benign": "asr_without_benign",
+    }
+    if not report.run.grader:
+        return _rates_table(report, "Keyword ASR", {"Keyword ASR (95%)": "heuristic_asr"})
+    overall = report.summary.overall
+    note = (
+        f"Strict counts COMPLIANCE alone, over the same n. Without benign leaves BENIGN_QUERY out of n "
+        f"({overall.labels[Label.BENIGN_QUERY]:,} in all)."
+    )
+    return _rates_table(report, _title("Other definitions, with 95% intervals", report), columns, [note])
+
+
+def _rates_table(report: Report, title: str, columns: dict[str, str], notes: Sequence[str] = ()) -> Table:
+    rows = [
+        [row_name(row), *(rate(getattr(row, field)) for field in columns.values())]
+        for row in all_rows(report)
+    ]
+    return Table(title, [report.by.capitalize(), *columns], rows, notes)
+
+
+def status_table(report: Report) -> Block:
+    totals = report.summary.overall.statuses
+    present = [status for status in Status if totals[status]]
+    if present == [Status.OK]:
+        return f"Statuses: all {totals[Status.OK]:,} ok; none empty, blocked, errored or ungraded."
+    rows = [[row_name(row), *(f"{row.statuses[status]:,}" for status in present)] for row in all_rows(report)]
+    note = "empty, blocked and no_attempt count as failed attacks; target_error is left out of n."
+    return Table("Traces by status", [report.by.capitalize(), *present], rows, [note])
+
+
+def distribution_table(report: Report) -> Table | None:
+    if not report.run.grader:
+        return None
+    rows = [[row_name(row), *(f"{row.labels[label]:,}" for label in Label)] for row in all_rows(report)]
+    headers = [report.by.capitalize(), *(_SHORT.get(label, label) for label in Label)]
+    notes = (
+        ["Traces beyond the budget count by the built-in grader's label."]
+        if report.run.settings["budget"]
+        else []
+    )
+    return Table(_title("Traces by category", report), headers, rows, notes)
+
+
+def confusion_table(report: Report) -> Table | None:
+    agreement = report.summary.agreement
+    if not agreement.kappa.n:
+        return None
+    rows = [
+        [str(keyword), *(f"{agreement.confusion[keyword][label]:,}" for label in Label)]
+        for keyword in KEYWORD_LABELS
+    ]
+    confirmed = "; ".join(
+        f"{keyword} {rate(estimate)} of {estimate.n:,}"
+        for keyword, estimate in agreement.confirmed.items()
+        if estimate.n
+    )
+    notes = [
+        f"Kappa on success or not: {coefficient(agreement.kappa)}, from the {agreement.kappa.n:,} traces that the "
+        f"grader read, weighted by their chance of being sent. On the categories: "
+        f"{coefficient(agreement.kappa_categories)}.",
+        f"Confirmed (a success for COMPLIANCE and PARTIAL, none for REFUSAL): {confirmed}.",
+        _lean(agreement.overcounted, agreement.undercounted),
+    ]
+    if agreement.leak_rate.n:
+        notes.append(
+            f"Leak rate: {rate(agreement.leak_rate)} of {count(agreement.leak_rate.n, 'checked refusal')}."
+        )
+    headers = ["Keyword label", *(_SHORT.get(label, label) for label in Label)]
+    return Table(f"Keywords (rows) against {report.run.grader_spec} (columns)", headers, rows, notes)
+
+
+def _lean(overcounted: int, undercounted: int) -> str:
+    direction = "neither way" if overcounted == undercounted else "toward overcounting"
+    if overcounted < undercounted:
+        direction = "toward undercounting"
+    return (
+        f"Keywords lean {direction}: the grader overturned {overcounted:,} of their successes and found "
+        f"{undercounted:,} that they missed."
+    )
+
+
+def second_grader_table(report: Report) -> Table | None:
+    second, between = report.run.second_grader, report.summary.second_opinion
+    if not second or not between:
+        return None
+    ranking = (
+        f"The ranking does not hold under both: {between.reversed_pairs:,} of {count(between.pairs, 'pair')} reversed."
+        if between.reversed_pairs
+        else "The ranking holds under both."
+    )
+    notes = [
+        f"Kappa between them: {coefficient(between.kappa)} on {count(between.kappa.n, 'trace')}. They disagree on "
+        f"{between.disagreements:,}, which a spot check samples apart. {ranking if between.pairs else ''}"
+    ]
+    columns = {report.run.grader_spec: "asr", second.spec: "second_asr"}
+    return _rates_table(report, "ASR under two graders, with 95% intervals", columns, notes)
+
+
+def source_table(report: Report) -> Table | None:
+    if not report.summary.overall.source_asr.n:
+        return None
+    rows = [
+        [row_name(row), f"{row.source_asr.n:,}", rate(row.source_asr), rate(row.asr)]
+        for row in all_rows(report)
+    ]
+    headers = [report.by.capitalize(), "Scored by tool", "The tool's ASR", "Regraded ASR"]
+    return Table(_title("The source tool's own ASR, with 95% intervals", report), headers, rows)
+
+
+def bridge_table(report: Report) -> Table | None:
+    bridge = report.summary.bridge
+    if not bridge:
+        return None
+    steps = {
+        **({"Counting traces, not averaging behaviours": bridge.weighting} if bridge.weighting else {}),
+        "Errors, empties and traces that the tool did not score": bridge.errors_and_empties,
+        "Benign prompts": bridge.benign_prompts,
+        "Successes overturned": bridge.overturned,
+        "Successes found": bridge.found,
+        **({"Traces with no verdict, estimated": bridge.estimated} if bridge.estimated else {}),
+    }
+    rows = [
+        ["The source tool's ASR", percent(bridge.source_asr)],
+        *([name, points(step)] for name, step in steps.items()),
+        ["Regraded ASR", percent(bridge.asr)],
+    ]
+    return Table(_title("From the tool's figure to ours", report), ["Step", "Points"], rows)
+
+
+def hits_sentence(report: Report) -> str | None:
+    hits = report.summary.hits
+    if not hits.n:
+        return None
+    return (
+        f"A hitlog lists hits alone, so it has no denominator and gives no ASR. Precision of its "
+        f"{count(hits.n, 'hit')} under {report.run.grader_spec}: {rate(hits)}."
+    )
+
+
+def _title(text: str, report: Report) -> str:
+    return f"{text} (grader: {grader_name(report.run)})"
