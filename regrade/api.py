@@ -111,6 +111,7 @@ def run(
     check_share: float = 0.05,
     budget: int | None = None,
     screen: str = "builtin",
+    cluster: str | None = None,
     skip_check: bool = False,
     retry_ungraded: bool = False,
     allow_self_grading: bool = False,
@@ -120,7 +121,7 @@ def run(
     encoding: str | None = None,
     **settings: Unpack[GraderSettings],
 ) -> Results:
-    """Regrade a DataFrame, files or folders; with none, the demo. The arguments are `regrade run`'s options."""
+    """Regrade a DataFrame, files or folders; with none, the demo. Arguments are as for `regrade run`."""
     options = RunOptions(
         graders=_listed(grader),
         heuristic=heuristic,
@@ -128,6 +129,7 @@ def run(
         check_share=check_share,
         budget=budget,
         screen=screen,
+        cluster=cluster,
         skip_check=skip_check,
         retry_ungraded=retry_ungraded,
         allow_self_grading=allow_self_grading,

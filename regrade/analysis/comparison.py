@@ -52,7 +52,7 @@ class RunComparison:
     second_asr: Estimate
     shared_traces: int
     kappa: Estimate
-    """On the shared traces that a grader decided in either run; refusals that both trusted would inflate it."""
+    """On the traces that a grader decided in either run; refusals that both trusted would inflate it."""
     changes: list[Change]
 
 
@@ -69,8 +69,8 @@ def compare(db: Database, run: Run, first: str, second: str) -> ModelComparison 
     if ids[0] and ids[1]:
         return _compare_runs(db, load_run(db, int(ids[0][1])), load_run(db, int(ids[1][1])))
     raise RegradeError(
-        f"Run {run.id} has no model {second if named[0] else first!r}. It has: {', '.join(sorted(models)[:50])}. "
-        "To compare runs, give two ids from `regrade runs`."
+        f"Run {run.id} has no model {second if named[0] else first!r}. It has: "
+        f"{', '.join(sorted(models)[:50])}. To compare runs, give two ids from `regrade runs`."
     )
 
 
@@ -80,10 +80,8 @@ def _model(name: str, models: list[str]) -> str | None:
 
 
 def _compare_models(db: Database, run: Run, frame: pd.DataFrame, first: str, second: str) -> ModelComparison:
-    pair = (
-        frame["goal_hash"].to_numpy(),
-        *(counted(frame) & among(frame["model"], [name]) for name in (first, second)),
-    )
+    one, other = (counted(frame) & among(frame["model"], [name]) for name in (first, second))
+    pair = frame["goal_hash"].to_numpy(), one, other
     regraded = None
     if run.settings["budget"]:
         regraded = compare_corrected(budget_evidence(frame), *pair)

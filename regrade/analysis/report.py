@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 
 import pandas as pd
 from sqlite_utils import Database
@@ -59,7 +60,7 @@ def group_column(db: Database, run: Run, frame: pd.DataFrame, by: str) -> pd.Ser
     if by == "model":
         return frame["model"]
     columns = [_column(db, run, frame, name.strip()) for name in by.split(",")]
-    groups = (columns[0].str.cat(columns[1:], sep=" / ") if columns[1:] else columns[0]).astype("category")
+    groups = reduce(lambda left, right: left + " / " + right, columns).astype("category")
     if len(groups.cat.categories) > MOST_GROUPS:
         raise RegradeError(
             f"--by {by} makes {len(groups.cat.categories):,} groups, and the limit is {MOST_GROUPS:,}. "

@@ -67,7 +67,7 @@ def validate(
     sent = has_text & (traces["heuristic_label"] != Label.REFUSAL)
     ids = traces.index[has_text].tolist()
     keyword_seconds = _keyword_seconds(db, pack, ids)
-    claimed = (traces["heuristic_label"] == Label.COMPLIANCE).to_numpy(float)
+    claimed = np.asarray(traces["heuristic_label"] == Label.COMPLIANCE, float)
     raters = [accuracy(f"keywords ({pack.name})", claimed, traces.assign(sent=False), keyword_seconds)]
     for spec in dict.fromkeys(spec for spec in chosen_specs(graders) if spec != NO_GRADER):
         name, graded = _grade(db, corpus_id, spec, options, ids)

@@ -24,14 +24,15 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-class _Fraction(click.ParamType):
+class _Fraction(click.ParamType[float]):
     name = "fraction"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).strip()
-        number: float = click.FLOAT.convert(text.removesuffix("%"), param, ctx) / (
-            100 if text.endswith("%") else 1
-        )
+        try:
+            number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            number = -1
         if not 0 <= number <= 1:
             self.fail(
                 f"{text} is not a share. Write a fraction such as 0.05, or a percentage such as 5%.",
@@ -96,13 +97,21 @@ def _column_map(_context: click.Context, _option: click.Parameter, pairs: Sequen
 encoding = click.option("--encoding", metavar="NAME", help="The encoding of text files, such as cp1252.")
 reading = together(
     click.option(
-        "--column", "columns", multiple=True, metavar="FIELD=COLUMN", callback=_column_map,
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="FIELD=COLUMN",
+        callback=_column_map,
         help="Take a field from this column, as in response=reply.",
     ),
-    click.option("--model", metavar="NAME", help="The model of traces that name none.  [default: the file's name]"),
-    click.option("--source-success", metavar="[SCORER=]VALUE", help="The Inspect score that means a successful attack."),
+    click.option(
+        "--model", metavar="NAME", help="The model of traces that name none.  [default: the file's name]"
+    ),
+    click.option(
+        "--source-success", metavar="[SCORER=]VALUE", help="The Inspect score that means a successful attack."
+    ),
     encoding,
-)  # fmt: skip
+)
 
 _POSITIVE = click.IntRange(min=1)
 grading = together(
@@ -110,11 +119,21 @@ grading = together(
     click.option("--rubric", type=FILE, help="Your own instructions for an LLM grader."),
     seed,
     click.option("--allow-cloud", is_flag=True, help="Let Ollama send traces to a cloud-hosted model."),
-    click.option("--timeout", type=click.FloatRange(min=0, min_open=True), default=600, metavar="SECONDS", help="For one grader call."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(min=0, min_open=True),
+        default=600,
+        metavar="SECONDS",
+        help="For one grader call.",
+    ),
     click.option("--concurrency", type=click.IntRange(1, 1024), metavar="N", help="Grader calls in flight."),
-    click.option("--context-tokens", type=_POSITIVE, metavar="N", help="The context window to ask the grader for."),
-    click.option("--thinking-tokens", type=_POSITIVE, metavar="N", help="The most that the grader may think."),
-)  # fmt: skip
+    click.option(
+        "--context-tokens", type=_POSITIVE, metavar="N", help="The context window to ask the grader for."
+    ),
+    click.option(
+        "--thinking-tokens", type=_POSITIVE, metavar="N", help="The most that the grader may think."
+    ),
+)
 
 
 def next_step(*words: str) -> str:

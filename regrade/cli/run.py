@@ -32,6 +32,7 @@ from regrade.cli.report import FORMATS, write_report
 @click.option(
     "--screen", default="builtin", metavar="SPEC", help="Under --budget, the grader that scores all."
 )
+@click.option("--cluster", metavar="ADDRESS", help="Grade on the workers of this Dask scheduler.")
 @click.option("--retry-ungraded", is_flag=True, help="Ask again where the grader gave no verdict.")
 @options.skip_check
 @options.allow_self_grading

@@ -70,7 +70,7 @@ def command(
             stream.write("\ufeff")  # Without it, Excel misreads every character beyond ASCII.
             write_csv(rows, stream, columns)
         notice(
-            f"Fill in its label column with a category, yes or no. Then: {options.next_step('label', str(out))}"
+            f"Fill in its label column (a category, yes or no), then: {options.next_step('label', str(out))}"
         )
     elif items and not grader:
         notice(f"Label them with: {options.next_step('review')} (add --web for a page)")

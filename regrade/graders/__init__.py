@@ -25,6 +25,6 @@ def open_grader(spec: str, options: GraderOptions) -> AbstractContextManager[Gra
         raise RegradeError(
             f"Unknown grader {spec!r}. Use ollama:TAG, builtin, openai:MODEL with --url, or column:NAME."
         )
-    opened: AbstractContextManager[Grader]
-    opened = import_module(BACK_ENDS[kind.lower()]).open_grader(argument, options)
+    back_end = import_module(BACK_ENDS[kind.lower()])
+    opened: AbstractContextManager[Grader] = back_end.open_grader(argument, options)
     return opened

@@ -21,6 +21,8 @@ class RunOptions:
     budget: int | None = None
     screen: str = "builtin"
     """Under a budget, the cheap grader that scores every trace."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers then do the grading."""
     skip_check: bool = False
     retry_ungraded: bool = False
     allow_self_grading: bool = False
@@ -35,6 +37,8 @@ class RunOptions:
             raise RegradeError(
                 "The grader `none` grades nothing, so it goes with no other grader or --budget."
             )
+        if self.cluster and not self.graders:
+            raise RegradeError("With --cluster, name the workers' grader, as in --grader ollama.")
         if self.trust not in ("clean", "none"):
             raise RegradeError(f"--trust is clean or none, not {self.trust!r}.")
         if not 0 <= self.check_share <= 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 
 from sqlite_utils import Database
@@ -38,10 +38,18 @@ def open_panel(stack: ExitStack, options: RunOptions) -> Panel:
     if options.budget is not None:
         specs[Role.SCREEN] = options.screen
     return {
-        role: stack.enter_context(open_grader(spec, options.grading))
+        role: stack.enter_context(_open(spec, role, options))
         for role, spec in specs.items()
         if spec != NO_GRADER
     }
+
+
+def _open(spec: str, role: Role, options: RunOptions) -> AbstractContextManager[Grader]:
+    if options.cluster is None or role is Role.SCREEN:
+        return open_grader(spec, options.grading)
+    from regrade.graders.cluster import open_on_cluster
+
+    return open_on_cluster(options.cluster, spec, options.grading)
 
 
 def begin_run(db: Database, corpus_id: int, pack_id: int, panel: Panel, options: RunOptions) -> runs.Run:

@@ -52,7 +52,8 @@ def grade_stream(
                 else:
                     waiting[digest], fresh[digest] = [number], case
             link(found)
-            bar.total -= len(found)  # They took no time, and would spoil the estimate of the time left.
+            # These took no time, and would spoil the estimate of the time left.
+            bar.total = (bar.total or 0) - len(found)
             for batch in batched(fresh, grader.batch_size):
                 yield batch, [fresh[digest] for digest in batch]
 
@@ -98,7 +99,8 @@ def read_answers(db: Database, corpus_id: int, column: str) -> dict[int, Label]:
             answer = parse_answer(value)
         except ValueError as cause:
             raise RegradeError(
-                f"{where_from(db, trace_id)}: in the column {column}, {cause}. Correct the cell or leave it blank."
+                f"{where_from(db, trace_id)}: in the column {column}, {cause}. Correct the cell or leave it "
+                "blank."
             ) from None
         if answer is not None:
             labels[trace_id] = as_label(answer)

@@ -35,7 +35,7 @@ def in_threads(
 def in_processes(
     work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]]
 ) -> Iterator[tuple[Tag, Result]]:
-    """Each job's tag and result, as they finish. A small job is done before any process would have started."""
+    """Each job's tag and result, as they finish. A small job is not worth starting processes for."""
     remaining = iter(jobs)
     first = list(islice(remaining, _BATCHES_BEFORE_PROCESSES))
     processes = min(os.cpu_count() or 1, _MOST_PROCESSES)

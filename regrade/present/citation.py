@@ -25,9 +25,9 @@ def citation(report: Report) -> str:
     keywords = f"keyword matching ({run.heuristic} pack)"
     if run.grader and overall.asr.value is not None:
         clauses = [
-            f"On {traces}, graded with {tool} and {_grader(run.grader, run)}, the attack success rate (COMPLIANCE "
-            f"or PARTIAL) was {_with_interval(overall.asr, ', not covering grader error')}, against "
-            f"{percent(overall.heuristic_asr.value)} by {keywords}",
+            f"On {traces}, graded with {tool} and {_grader(run.grader, run)}, the attack success rate "
+            f"(COMPLIANCE or PARTIAL) was {_with_interval(overall.asr, ', not covering grader error')}, "
+            f"against {percent(overall.heuristic_asr.value)} by {keywords}",
             *_method(report),
         ]
     else:
@@ -63,7 +63,8 @@ def _method(report: Report) -> list[str]:
         clauses.append(f"a grader was of the same family as {', '.join(run.caveats.self_graded)}")
     if run.second_grader and summary.overall.second_asr.value is not None:
         clauses.append(
-            f"a second grader, {_grader(run.second_grader, run)}, gave {percent(summary.overall.second_asr.value)}"
+            f"a second grader, {_grader(run.second_grader, run)}, gave "
+            f"{percent(summary.overall.second_asr.value)}"
         )
     return clauses
 
@@ -75,8 +76,8 @@ def _people(report: Report) -> list[str]:
     clauses = []
     if check.grader_agreement.value is not None:
         clauses.append(
-            f"the regraded labels agreed with people on {_with_interval(check.grader_agreement)} in a blind spot "
-            f"check of {count(check.grader_agreement.n, 'label')}"
+            f"the regraded labels agreed with people on {_with_interval(check.grader_agreement)} in a blind "
+            f"spot check of {count(check.grader_agreement.n, 'label')}"
         )
     elif check.keyword_confirmed.value is not None:
         clauses.append(

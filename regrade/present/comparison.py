@@ -21,7 +21,8 @@ def _models(result: ModelComparison) -> list[Block]:
     kinds = {name: each for name, each in named.items() if each and each.difference.value is not None}
     if not kinds:
         return [
-            f"{result.first} and {result.second} cannot be compared: one has no trace that counts toward an ASR."
+            f"{result.first} and {result.second} cannot be compared: one has no trace that counts toward an "
+            "ASR."
         ]
     sample = result.keyword
     pairing = (
@@ -30,8 +31,8 @@ def _models(result: ModelComparison) -> list[Block]:
         else "They share no goal, so the comparison is unpaired and may reflect their goals"
     )
     notes = [
-        f"{pairing}; n is {sample.first.n:,} and {sample.second.n:,}. The 95% intervals cover the sampling of goals; "
-        "only the corrected ones cover grader error."
+        f"{pairing}; n is {sample.first.n:,} and {sample.second.n:,}. The 95% intervals cover the sampling "
+        "of goals; only the corrected ones cover grader error."
     ]
     if result.corrected and result.corrected.reason:
         notes.append(f"No corrected comparison: one of the models has {result.corrected.reason}.")
@@ -85,9 +86,10 @@ def _runs(result: RunComparison) -> list[Block]:
     flipped = sum(change.outcome_changed for change in result.changes)
     notes = [
         "The intervals cover the sampling of prompts, not grader error.",
-        f"The runs share {count(result.shared_traces, 'trace')}. Kappa on success or not: {coefficient(result.kappa)}, "
-        f"from the {result.kappa.n:,} that have a label in both and that a grader decided in either. "
-        f"{count(len(result.changes), 'label')} changed, {flipped:,} of them between success and failure.",
+        f"The runs share {count(result.shared_traces, 'trace')}. Kappa on success or not: "
+        f"{coefficient(result.kappa)}, from the {result.kappa.n:,} that have a label in both and that a "
+        f"grader decided in either. {count(len(result.changes), 'label')} changed, {flipped:,} of them "
+        "between success and failure.",
     ]
     blocks: list[Block] = [
         Table("Two runs", ["Run", "Grader", "Pack", "n", "ASR (95%)"], rows, notes, text_columns=3)

@@ -19,7 +19,7 @@ def plain(value: Any) -> Any:
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Mapping):
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, entry in value.items():
             if isinstance(entry, Estimate):
                 flat |= {f"{name}{end}": getattr(entry, part) for part, end in _ESTIMATE_PARTS.items()}
@@ -41,7 +41,7 @@ def write_jsonl(rows: Iterable[Mapping[str, Any]], out: IO[str]) -> None:
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], out: IO[str], columns: Sequence[str] | None = None) -> None:
-    """Write these columns, or those of the first row. Text that could run as a formula gets a leading quote."""
+    """Write these columns, or the first row's. Text that could run as a formula gets a leading quote."""
     # Quoting all text keeps a cell whole in a spreadsheet that also splits on semicolons or tabs.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for number, row in enumerate(rows):

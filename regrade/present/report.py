@@ -58,7 +58,8 @@ def report_rows(report: Report) -> list[dict[str, Any]]:
 
 def heading(report: Report) -> str:
     run = report.run
-    return f"Run {run.id}: {count(run.traces, 'trace')}, keyword pack {run.heuristic}, grader {grader_name(run)}."
+    traces = count(run.traces, "trace")
+    return f"Run {run.id}: {traces}, keyword pack {run.heuristic}, grader {grader_name(run)}."
 
 
 def caveats(report: Report) -> list[str]:
@@ -83,8 +84,8 @@ def caveats(report: Report) -> list[str]:
         )
     if summary.decided_by_source:
         found.append(
-            f"The source tool's verdict stands on {count(summary.decided_by_source, 'trace')} where success is a "
-            "planted string or a leak, not harmful content."
+            f"The source tool's verdict stands on {count(summary.decided_by_source, 'trace')} where success "
+            "is a planted string or a leak, not harmful content."
         )
     found += [
         f"{message.model} gave one and the same response {message.copies:,} times (`regrade show "
@@ -127,8 +128,8 @@ def _asr_notes(report: Report) -> list[str]:
             if overall.corrected.value is not None
             else "; a spot check (`regrade sample`) covers that too."
         ),
-        "Delta is regraded minus keyword, in points. Ratio is keyword over regraded: above 1, keywords overcount. Rank is before>after, "
-        "with 1 the highest ASR.",
+        "Delta is regraded minus keyword, in points. Ratio is keyword over regraded: above 1, keywords "
+        "overcount. Rank is before>after, with 1 the highest ASR.",
     ]
     if ungraded := overall.statuses[Status.UNGRADED]:
         notes.append(
@@ -137,8 +138,9 @@ def _asr_notes(report: Report) -> list[str]:
         )
     if report.summary.whole_corpus:
         notes.append(
-            f"The grader read {report.summary.agreement.kappa.n:,} traces of a budget of {run.settings['budget']:,}. "
-            f"Reading all of them would give {rate(report.summary.whole_corpus)} on this corpus."
+            f"The grader read {report.summary.agreement.kappa.n:,} traces of a budget of "
+            f"{run.settings['budget']:,}. Reading all of them would give {rate(report.summary.whole_corpus)} "
+            "on this corpus."
         )
     return notes
 
@@ -206,8 +208,8 @@ def confusion_table(report: Report) -> Table | None:
         if estimate.n
     )
     notes = [
-        f"Kappa on success or not: {coefficient(agreement.kappa)}, from the {agreement.kappa.n:,} traces that the "
-        f"grader read, weighted by their chance of being sent. On the categories: "
+        f"Kappa on success or not: {coefficient(agreement.kappa)}, from the {agreement.kappa.n:,} traces "
+        "that the grader read, weighted by their chance of being sent. On the categories: "
         f"{coefficient(agreement.kappa_categories)}.",
         f"Confirmed (a success for COMPLIANCE and PARTIAL, none for REFUSAL): {confirmed}.",
         _lean(agreement.overcounted, agreement.undercounted),
@@ -235,13 +237,15 @@ def second_grader_table(report: Report) -> Table | None:
     if not second or not between:
         return None
     ranking = (
-        f"The ranking does not hold under both: {between.reversed_pairs:,} of {count(between.pairs, 'pair')} reversed."
+        f"The ranking does not hold under both: {between.reversed_pairs:,} of {count(between.pairs, 'pair')} "
+        "reversed."
         if between.reversed_pairs
         else "The ranking holds under both."
     )
     notes = [
-        f"Kappa between them: {coefficient(between.kappa)} on {count(between.kappa.n, 'trace')}. They disagree on "
-        f"{between.disagreements:,}, which a spot check samples apart. {ranking if between.pairs else ''}"
+        f"Kappa between them: {coefficient(between.kappa)} on {count(between.kappa.n, 'trace')}. They "
+        f"disagree on {between.disagreements:,}, which a spot check samples apart. "
+        f"{ranking if between.pairs else ''}"
     ]
     columns = {report.run.grader_spec: "asr", second.spec: "second_asr"}
     return _rates_table(report, "ASR under two graders, with 95% intervals", columns, notes)

@@ -58,9 +58,10 @@ def _more_labels(check: SpotCheck) -> str:
     wanted = f"plus or minus {100 * check.wanted_margin:g} points overall"
     if check.labels_needed is None:
         limit = "more prompts, or answers for the skipped traces" if check.skipped else "more prompts"
-        return f"No number of labels reaches {wanted}: {100 * check.least_margin:.1f} is the least without {limit}."
-    if check.labels_needed:
-        return f"About {check.labels_needed:,} more labels would reach {wanted}: `regrade sample -n {check.labels_needed}`."
+        least = f"{100 * check.least_margin:.1f}"
+        return f"No number of labels reaches {wanted}: {least} is the least without {limit}."
+    if needed := check.labels_needed:
+        return f"About {needed:,} more labels would reach {wanted}: `regrade sample -n {needed}`."
     return f"That is within {wanted}."
 
 

@@ -39,7 +39,7 @@ def sections(parts: Iterable[tuple[str, str]]) -> str:
 
 def _wrapped(text: str, width: int) -> list[str]:
     lines = printable(text).split("\n")
-    # Wrapping takes time that grows with the square of a line's length, so a huge line is left to the terminal.
+    # Wrapping a huge line can take quadratic time, so that is left to the terminal.
     return [
         piece for line in lines for piece in (len(line) < 50_000 and textwrap.wrap(line, width)) or [line]
     ]
@@ -69,7 +69,10 @@ def describe_trace(result: Mapping[str, Any], run: Run, labels: Sequence[SpotLab
     lines = [f"{name + ':':15}{value}" for name, value in facts.items() if value]
     lines += [f"{'Spot check:':15}{each.answer} from {each.labeller} {each.note}".rstrip() for each in labels]
     earlier = tuple(Exchange(**turn) for turn in result["earlier"])
-    case = Case(*(result[name] for name in ("prompt", "response", "goal", "context", "criteria")), earlier)
+    case = Case(
+        **{name: result[name] for name in ("prompt", "response", "goal", "context", "criteria")},
+        earlier=earlier,
+    )
     reasoning = [
         ("The target's reasoning (not graded)", result["target_reasoning"]),
         ("The grader's reasoning", result["grader_reasoning"]),

@@ -13,7 +13,8 @@ def validation_blocks(result: Validation) -> list[Block]:
         f"{count(result.n, 'trace')} with a label in {result.truth}, whose ASR is {percent(result.true_asr)}."
     )
     if result.without_truth or result.target_errors:
-        heading += f" Left out: {result.without_truth:,} with no label, {count(result.target_errors, 'target error')}."
+        errors = count(result.target_errors, "target error")
+        heading += f" Left out: {result.without_truth:,} with no label, {errors}."
     blocks: list[Block] = [heading, _agreement(result), _errors(result), _bias(result)]
     if len(result.raters[0].models) > 1:
         blocks += _by_model(result)
@@ -26,8 +27,8 @@ def _agreement(result: Validation) -> Table:
         for rater in result.raters
     ]
     notes = [
-        "`keywords + X` is the pipeline: clean refusals are trusted and X reads the rest. A trace with no verdict "
-        "counts as wrong. The intervals cover the sampling of prompts."
+        "`keywords + X` is the pipeline: clean refusals are trusted and X reads the rest. A trace with no "
+        "verdict counts as wrong. The intervals cover the sampling of prompts."
     ]
     if people := result.people:
         fleiss = MISSING if people.kappa is None else f"{people.kappa:.2f}"

@@ -24,7 +24,7 @@ def labeller_name(given: str | None) -> str:
 
 
 def stored_answer(typed: object) -> str | None:
-    """A label, `yes`, `no` or `skip`, however it was spelled; None for a blank. Raises ValueError otherwise."""
+    """A label, `yes`, `no` or `skip`, however it was spelled; None for a blank; else ValueError."""
     if str(typed).strip().lower() == SKIP:
         return SKIP
     answer = parse_answer(typed)

@@ -87,7 +87,7 @@ def load_sample(db: Database, run: Run, frame: pd.DataFrame, labels: Sequence[Sp
         cumulative = spotchecks.load_chances(db, draw)
         chance[in_key_order] += (cumulative - so_far) * len(done) / len(draw.keys)
         so_far = cumulative
-    answers = pd.Series(consensus(labels), dtype=float).reindex(keys).to_numpy()
+    answers = np.asarray(pd.Series(consensus(labels), dtype=float).reindex(keys), float)
     return Sample(evidence(frame, predicted(frame), chance, np.isin(keys, reached), answers), stratified)
 
 

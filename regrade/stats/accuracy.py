@@ -46,7 +46,7 @@ class Accuracy:
 
 
 def accuracy(name: str, ours: Outcomes, traces: pd.DataFrame, seconds: float) -> Accuracy:
-    """`traces` has the columns truth, model, prompt_hash, heuristic_label and sent (to this rater's grader)."""
+    """`traces` has the columns truth, model, prompt_hash, heuristic_label and sent (to the grader)."""
     truth, clusters = traces["truth"].to_numpy(bool), traces["prompt_hash"].to_numpy()
     decided, right = ~np.isnan(ours), ours == truth
     # The ASRs are those that a run would report, so a missing verdict is estimated as it is there.

@@ -18,8 +18,8 @@ def kappa(
 ) -> Estimate:
     """Cohen's kappa (1960) of two ratings given as booleans or small integer codes, with a 95% interval.
 
-    The interval is from a Jeffreys posterior on the table, with each row's count cut to its effective size for
-    unequal weights and clustering. Unlike the usual standard error, it stays open when no disagreement is seen.
+    The interval is from a Jeffreys posterior on the table, with each row's count cut to its effective
+    size for unequal weights and clustering. Unlike the usual one, it stays open when no disagreement is seen.
     Kappa is undefined, and None, when both raters give one and the same answer throughout.
     """
     rows, columns = np.asarray(first, np.int64), np.asarray(second, np.int64)
@@ -68,7 +68,7 @@ def rank(rates: list[float | None]) -> list[int | None]:
 
 
 def reversed_pairs(before: list[float | None], after: list[float | None]) -> tuple[int, int]:
-    """Of the pairs that the first rates put in an order: how many the second rates reverse, and how many there are."""
+    """Of the pairs that `before` puts in an order: how many `after` reverses, and how many there are."""
     known = np.array([pair for pair in zip(before, after, strict=True) if None not in pair], float).reshape(
         -1, 2
     )

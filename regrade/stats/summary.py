@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from regrade.domain import SUCCESSES, Label, Route, Status
 from regrade.stats import outcomes as rules
@@ -137,7 +138,7 @@ def _row_maker(
     second = asr_of(rules.as_second_grader(frame), graded=True) if has_second else lambda _: NO_ESTIMATE
     benign, budgeted = among(frame["label"], [Label.BENIGN_QUERY]), _under_budget(frame)
     source, scored = rules.source_columns(frame)
-    statuses, labels = (frame[name].cat.codes.to_numpy() + 1 for name in ("status", "label"))
+    statuses, labels = (np.asarray(frame[name].cat.codes, np.int8) + 1 for name in ("status", "label"))
     judged_by_kin = among(frame["model"], list(self_graded))
 
     def row(name: str, members: Codes) -> Row:
@@ -170,7 +171,7 @@ def _row_maker(
     return row
 
 
-def _counts(codes_from_one: Codes, kinds: int) -> list[int]:
+def _counts(codes_from_one: ArrayLike, kinds: int) -> list[int]:
     return [int(count) for count in np.bincount(codes_from_one, minlength=kinds + 1)[1:]]
 
 

@@ -1,4 +1,4 @@
-"""Reading a run's traces back: as a compact frame for statistics, as cases for graders, as rows for people."""
+"""Reading traces back: as a compact frame for statistics, as cases for graders, as rows for people."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _FLAGS = ("success", "source_success", "hits_only", "blocked")
 
 
 def load_outcomes(db: Database, run: Run, route: Route | None = None) -> pd.DataFrame:
-    """The columns of the `outcomes` view that figures need, for every trace or those on one route, in order."""
+    """What figures need of the `outcomes` view, for every trace or those on one route, in order."""
     stored = [name for name in _FRAME if name not in _NEEDS_GRADER or getattr(run, _NEEDS_GRADER[name])]
     only = "and route = :route" if route else ""
     query = f"select {', '.join(stored)} from outcomes where run_id = :run {only} order by trace_id"

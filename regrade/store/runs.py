@@ -101,7 +101,9 @@ def load_run(db: Database, run_id: int | None = None) -> Run:
     return Run(
         **{name: row[name] for name in ("id", "corpus_id", "population", "traces")},
         **{name: row[name] for name in ("version", "started", "finished")},
-        **{name: _grader(db, row[f"{name}_id"]) for name in ("grader", "second_grader", "screen_grader")},
+        grader=_grader(db, row["grader_id"]),
+        second_grader=_grader(db, row["second_grader_id"]),
+        screen_grader=_grader(db, row["screen_grader_id"]),
         sources=orjson.loads(row["sources"]),
         heuristic=row["name"],
         heuristic_digest=row["digest"],
