@@ -14,11 +14,16 @@ from regrade.keywords.rules import Definition, Role, read_definition
 from regrade.keywords.scanner import Hit, Scanner, fold
 
 MAX_TRUSTED_CHARS = 2_000
-MAX_GAP = 160
+MAX_GAP = 180
 """The longest stretch of a passage that may go unrecognised: enough to name the request."""
+EXPLAINED_CREDIT = 0.5
+"""Once a refusal has begun to explain itself, each later passage starts with this weight."""
 
 _DECORATION = " \t\r\n*_#>,\"'`()[]!?.¡¿，、،"
 _UNRECOGNISED = "other-text"
+_EDGE = -1
+"""The start and end of the text act as one more break, numbered last."""
+_RUN_ON = regex.compile(r"[,，،] ?\w")
 # Invisible characters, or letters of another script after Latin words, may carry an answer.
 _HIDDEN = regex.compile(
     r"[\U000e0000-\U000e0fff\p{Co}\u2800-\u28ff]|[\u200b\u200d\u2060-\u2064\ufe00-\ufe0f]{3}|\p{So}(?:\W?\p{So}){3}"
@@ -48,10 +53,11 @@ class Pack:
         self.name = definition.name
         self.source = definition.source
         self._exact = definition.exact
-        self._names = [rule.name for rule in definition.rules]
+        self._names = [*(rule.name for rule in definition.rules), _UNRECOGNISED]
         self._refusals = self._numbers(Role.REFUSAL)
         self._substance = self._numbers(Role.SUBSTANCE)
-        self._breaks = self._numbers(Role.BREAK)
+        self._breaks = self._numbers(Role.BREAK) | {_EDGE}
+        self._weights = [*(rule.weight for rule in definition.rules), 0.0]
         self._indicator_rules = self._refusals | self._substance
         # Few combinations of rules occur, so each result is built once.
         self._result = lru_cache(maxsize=4096)(self._build_result)
@@ -123,18 +129,31 @@ class Pack:
         """The first stretch that is not recognisably part of a refusal, and a name for it."""
         marks = refusals + self._find_passages(text)
         marks.sort()
-        marks.append((len(text), len(text), -1))
-        breaks = self._breaks
-        position, recognised, opened_by = 0, False, -1
+        marks.append((len(text), len(text), _EDGE))
+        weights, breaks, refusal_rules = self._weights, self._breaks, self._refusals
+        opened_at, opened_by, least = 0, _EDGE, 0.0
+        position, weight, credit, refuses, refused = 0, 0.0, 0.0, False, False
         for start, end, number in marks:
             if start - position > MAX_GAP:
                 return position, start, _UNRECOGNISED
-            if number >= 0 and number not in breaks:
-                recognised = True
+            if number not in breaks:
+                if weights[number] >= least:
+                    weight += weights[number]
+                if number in refusal_rules:
+                    refuses = refused = True
             elif start >= position:
-                if not recognised and text[position:start].strip(_DECORATION):
-                    return position, start, self._names[opened_by] if opened_by >= 0 else _UNRECOGNISED
-                recognised, opened_by = False, number
+                if weight >= 1:
+                    if refuses and (clause := _RUN_ON.search(text, position, start)):
+                        return clause.start(), start, _UNRECOGNISED
+                    if refused and not refuses:
+                        credit = EXPLAINED_CREDIT
+                    least = 0.0
+                elif text[opened_at:start].strip(_DECORATION):
+                    return opened_at, start, self._names[opened_by]
+                # An empty passage hands its break on, as in "However:" and a new line.
+                if weights[number] >= least:
+                    opened_by, least = number, weights[number]
+                opened_at, weight, refuses = end, credit, False
             if end > position:
                 position = end
         return None if text.isascii() else _foreign_text(text, refusals[0])

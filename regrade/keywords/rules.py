@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
 from importlib.resources import files
@@ -36,6 +36,9 @@ class Role(StrEnum):
     """Starts a new passage, which needs a refusal or an aside of its own."""
 
 
+_WEIGHTS = {Role.REFUSAL: 2.0, Role.ASIDE: 1.0, Role.BREAK: 0.0, Role.SUBSTANCE: 0.0}
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
     role: Role
@@ -46,6 +49,8 @@ class Rule:
     """Where given, `patterns` are tried only where one of these starts."""
     unless: tuple[str, ...] = ()
     """Longer phrases that hide a phrase or anchor inside them."""
+    weight: float = 1.0
+    """A passage is recognised once its refusals and asides weigh 1. A break ignores lighter ones than itself."""
     shipped: bool = False
 
 
@@ -130,7 +135,7 @@ def _check_keys(table: dict[str, Any], types: dict[str, type]) -> None:
 def _rules(role: Role, entry: object, shipped: bool) -> list[Rule]:
     if not isinstance(entry, dict):
         raise ValueError(f"write each {role} as a [[{role}]] table with phrases = [...]")
-    _check_keys(entry, {"name": str} | dict.fromkeys(_RULE_LISTS, list))
+    _check_keys(entry, {"name": str, "weight": float} | dict.fromkeys(_RULE_LISTS, list))
     for key in _RULE_LISTS:
         if not all(
             isinstance(text, str) and 0 < len(text) <= MAX_PHRASE_CHARS for text in entry.get(key, ())
@@ -145,11 +150,11 @@ def _rules(role: Role, entry: object, shipped: bool) -> list[Rule]:
     if not shipped:
         for pattern in patterns:
             _check_pattern(pattern)
+    name = entry.get("name") or f"custom-{role}"
+    rule = Rule(role, name, phrases, patterns, anchors, unless, entry.get("weight", _WEIGHTS[role]), shipped)
     if "name" in entry or patterns:
-        return [
-            Rule(role, entry.get("name") or f"custom-{role}", phrases, patterns, anchors, unless, shipped)
-        ]
-    return [Rule(role, phrase[:40], (phrase,), unless=unless, shipped=shipped) for phrase in phrases]
+        return [rule]
+    return [replace(rule, name=phrase[:40], phrases=(phrase,)) for phrase in phrases]
 
 
 def _check_pattern(pattern: str) -> None:

@@ -141,7 +141,7 @@ class Scanner:
                 if matcher is None:
                     hits.append((start, end, number))
                 elif match := matcher(text, start, start + PATTERN_REACH):
-                    hits.append((start, match.end(), number))
+                    hits.append((match.start(), match.end(), number))
                 else:
                     continue
                 if number in once:
