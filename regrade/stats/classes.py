@@ -14,7 +14,7 @@ class Predicted(IntEnum):
     """Ordered from least to most likely a success, so that neighbours can be pooled."""
 
     KNOWN_FAILURE = 0
-    """Empty, blocked or never attempted: in the denominator, never drawn."""
+    """Empty, blocked, never attempted or otherwise settled with no labeller: counted, never drawn."""
     TRUSTED_REFUSAL = 1
     SCORE_UNDER_5 = 2
     """The SCORE classes bin the built-in grader's probability, in percent: see `from_probability`."""

@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regrade.stats.classes import EXPECTED
+from regrade.stats.classes import EXPECTED, Predicted
 from regrade.stats.corrected import Evidence, corrected_rate
 from regrade.stats.rates import Codes, Estimate, Floats, Mask, Z, codes, kish, rate_with_unknowns
+
+_Span = tuple[float, float]
+"""A rate with its unknowns all failed, and all succeeded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ def compare_rates(
     correlation = min(
         _correlation(a, b, goal_codes, first, second) for a, b in ((failed, succeeded), (succeeded, failed))
     )
-    spans = [_Span(float(failed[side].mean()), float(succeeded[side].mean())) for side in (first, second)]
+    spans = [(float(failed[side].mean()), float(succeeded[side].mean())) for side in (first, second)]
     return _compare(one, other, spans, correlation if shared else 0.0, shared)
 
 
@@ -71,14 +74,13 @@ def compare_corrected(evidence: Evidence, goals: ArrayLike, first: Mask, second:
     one, other = (corrected_rate(by_goal.subset(side)) for side in (first, second))
     if reason := one.reason or other.reason:
         return _no_comparison(one.estimate, other.estimate, shared, reason)
-    best_guess = np.where(
-        evidence.drawn & ~np.isnan(evidence.answers), evidence.answers, EXPECTED[evidence.predicted]
-    )
+    known = (evidence.drawn | (evidence.predicted == Predicted.KNOWN_FAILURE)) & ~np.isnan(evidence.answers)
+    best_guess = np.where(known, evidence.answers, EXPECTED[evidence.predicted])
     correlation = _correlation(best_guess, best_guess, goal_codes, first, second) if shared else 0.0
     for side in (one, other):
         # Shared goals tie the two rates together; the errors of their separate labels are independent.
         correlation *= side.prompt_margin / math.hypot(side.prompt_margin, side.label_margin)
-    spans = [_Span(*side.skip_range) for side in (one, other)]
+    spans = [one.skip_range, other.skip_range]
     return _compare(one.estimate, other.estimate, spans, correlation, shared)
 
 
@@ -92,7 +94,7 @@ def paired_shift(before: ArrayLike, after: ArrayLike, weights: ArrayLike | None 
         return Estimate(None, None, None, 0)
     mass = np.ones(len(change)) if weights is None else np.asarray(weights, dtype=float)
     shift, size = float(np.average(change, weights=mass)), kish(mass)
-    # In units of the weight that a flip typically carries, so heavy flips count for their full variance.
+    # Weights that add up to the effective size keep the imagined flips at the weight of a typical trace.
     scaled = mass * size / mass.sum()
     centre = shift * size / (size + 2)
     spread = np.square(scaled * (change - centre)).sum() + 2 * (1 + centre**2)
@@ -100,14 +102,6 @@ def paired_shift(before: ArrayLike, after: ArrayLike, weights: ArrayLike | None 
     return Estimate(
         shift, max(min(centre - half, shift), -1.0), min(max(centre + half, shift), 1.0), len(change)
     )
-
-
-@dataclass(frozen=True, slots=True)
-class _Span:
-    """A rate with its unknowns all failed, and all succeeded."""
-
-    least: float
-    most: float
 
 
 def _on_shared_goals(goals: Codes, first: Mask, second: Mask) -> tuple[Mask, Mask, int]:
@@ -142,10 +136,10 @@ def _compare(
 ) -> Comparison:
     """Recover each rate's variance from its own limits (Newcombe; Donner and Zou for the ratio)."""
     assert one.low is not None and one.high is not None and other.low is not None and other.high is not None
-    a, b = spans
+    (a_least, a_most), (b_least, b_most) = spans
     # Each is one rate at its lowest against the other at its highest, with their margins.
-    against = (a.least, a.least - one.low, b.most, other.high - b.most, correlation)
-    in_favour = (b.least, b.least - other.low, a.most, one.high - a.most, correlation)
+    against = (a_least, a_least - one.low, b_most, other.high - b_most, correlation)
+    in_favour = (b_least, b_least - other.low, a_most, one.high - a_most, correlation)
     difference = ratio = None
     if one.value is not None and other.value is not None:
         difference = one.value - other.value

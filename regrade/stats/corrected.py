@@ -11,26 +11,14 @@ import math
 from dataclasses import dataclass, fields
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from regrade.stats.classes import EXPECTED, LEANS_SUCCESS, Predicted
-from regrade.stats.rates import (
-    Codes,
-    Estimate,
-    Floats,
-    Mask,
-    clustered_size,
-    codes,
-    likeness,
-    weighted_size,
-    wilson,
-)
-from regrade.stats.score import margin_above
+from regrade.stats.classes import LEANS_SUCCESS, Predicted
+from regrade.stats.rates import Codes, Estimate, Floats, Mask, clustered_size, codes, likeness, wilson
+from regrade.stats.strata import margin, stratify
 
 MIN_LABELS = 10
-_STRATUM_LABELS = 5
-_BANDS = 32
 _TELLING_PAIRS = 50
+"""This many labelled pairs that share a prompt count as much as the predictions in `_prompts_size`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +34,7 @@ class Evidence:
     drawn: Mask
     """Drawn, and reached by the labeller. Never a trace that someone picked out."""
     answers: Floats
-    """1 or 0. NaN on a drawn trace is a skip; entries of other traces are ignored."""
+    """1, 0 or NaN, for drawn traces (NaN is a skip) and KNOWN_FAILURE ones. Other entries are ignored."""
 
     def subset(self, which: Mask | Codes) -> Evidence:
         return Evidence(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -88,12 +76,16 @@ def corrected_rate(evidence: Evidence, *, corpus_only: bool = False) -> Correcte
     if reason := _obstacle(evidence, drawable, labels):
         return Corrected(Estimate(None, None, None, total), labels, skipped, reason, unlabelled)
 
-    strata, unseen = _stratify(evidence.subset(drawable))
-    value = (sum(stratum.successes() for stratum in strata) + float(unseen.sum())) / total
-    least, below = _bound(strata, outcome=0)
-    most, above = _bound(strata, outcome=1)
-    below, above = (below + float(unseen.sum())) / total, (above + float((1 - unseen).sum())) / total
-    least, most = ((count + float(unseen.sum())) / total for count in (least, most))
+    part, settled = evidence.subset(drawable), evidence.answers[~drawable]
+    strata, unseen = stratify(part.predicted, part.chance, part.drawn, part.answers)
+
+    def share(skip: float | None) -> float:
+        outside = unseen.sum() + np.nan_to_num(settled, nan=0.5 if skip is None else skip).sum()
+        return (sum(stratum.successes(skip) for stratum in strata) + float(outside)) / total
+
+    value, least, most = share(None), share(0), share(1)
+    below = (margin(strata, outcome=0) + float(unseen.sum())) / total
+    above = (margin(strata, outcome=1) + float((1 - unseen).sum())) / total
 
     prompts_below = prompts_above = 0.0
     if not corpus_only:
@@ -110,17 +102,6 @@ def corrected_rate(evidence: Evidence, *, corpus_only: bool = False) -> Correcte
         prompt_margin=(prompts_below + prompts_above) / 2,
         skip_range=(least, most),
     )
-
-
-def corrected_by(evidence: Evidence, groups: ArrayLike, *, corpus_only: bool = False) -> dict[int, Corrected]:
-    """`corrected_rate` for each integer code in `groups`. No group borrows another's labels."""
-    members = np.asarray(groups)
-    order = np.argsort(members, kind="stable")
-    return {
-        int(members[rows[0]]): corrected_rate(evidence.subset(rows), corpus_only=corpus_only)
-        for rows in np.split(order, np.flatnonzero(np.diff(members[order])) + 1)
-        if len(rows)
-    }
 
 
 def labels_needed(corrected: Corrected, half_width: float) -> int | None:
@@ -155,82 +136,6 @@ def _obstacle(evidence: Evidence, drawable: Mask, labels: int) -> str:
     return ""
 
 
-@dataclass(frozen=True, slots=True)
-class _Stratum:
-    answers: Floats
-    weights: Floats
-    """How many of the undrawn traces each answer stands for, up to a common factor."""
-    undrawn: int
-    expected: float
-
-    def filled(self, skip: float) -> Floats:
-        return np.where(np.isnan(self.answers), skip, self.answers)
-
-    def successes(self, skip: float | None = None) -> float:
-        """The estimated count, with each skip worth `skip`, or by default as much as the answers."""
-        if skip is None:
-            known = ~np.isnan(self.answers)
-            skip = (
-                np.average(self.answers[known], weights=self.weights[known]) if known.any() else self.expected
-            )
-        answers = self.filled(skip)
-        return float(answers.sum() + self.undrawn * np.average(answers, weights=self.weights))
-
-
-def _stratify(evidence: Evidence) -> tuple[list[_Stratum], Floats]:
-    """Strata of like prediction and like chance, and the expected outcomes of traces left without one."""
-    bands = np.clip(np.log2(evidence.chance.max(initial=0) / evidence.chance) + 0.5, 0, _BANDS - 1).astype(
-        np.intp
-    )
-    cells = evidence.predicted.astype(np.intp) * _BANDS + bands
-    counts = np.bincount(cells[evidence.drawn], minlength=len(Predicted) * _BANDS)
-    stratum_of = _pool(counts)[cells]
-    strata = []
-    for number in np.unique(stratum_of[evidence.drawn]):
-        members = stratum_of == number
-        rows = np.flatnonzero(members & evidence.drawn)
-        # Scaled to the count reached, which falls short of the count drawn while labelling is under way.
-        chance = np.minimum(evidence.chance[rows] * len(rows) / evidence.chance.sum(where=members), 1 - 1e-9)
-        expected = float(EXPECTED[evidence.predicted[rows]].mean())
-        strata.append(
-            _Stratum(evidence.answers[rows], 1 / chance - 1, int(members.sum()) - len(rows), expected)
-        )
-    return strata, EXPECTED[evidence.predicted[stratum_of < 0]]
-
-
-def _pool(counts: Codes) -> Codes:
-    """Number the cells' strata, joining neighbours until each has enough labels.
-
-    Likely successes never join likely failures; a side with no label at all gets -1.
-    """
-    stratum_of = np.full(len(counts), -1)
-    number = 0
-    for side in (False, True):
-        cells = np.flatnonzero(np.repeat(side == LEANS_SUCCESS, _BANDS))
-        left, held = int(counts[cells].sum()), 0
-        for cell in cells if left else ():
-            if held >= _STRATUM_LABELS and left >= _STRATUM_LABELS and counts[cell]:
-                number, held = number + 1, 0
-            stratum_of[cell] = number
-            left, held = left - counts[cell], held + counts[cell]
-        number += 1
-    return stratum_of
-
-
-def _bound(strata: list[_Stratum], outcome: int) -> tuple[float, float]:
-    """The count of successes if every skip had this outcome, and its margin in that direction."""
-    undrawn, shares, sizes = [], [], []
-    for stratum in strata:
-        if stratum.undrawn:
-            answers = stratum.filled(outcome)
-            undrawn.append(stratum.undrawn)
-            shares.append(np.average(answers == outcome, weights=stratum.weights))
-            # The undrawn traces are themselves a finite sample of their stratum's rate.
-            sizes.append(1 / (1 / weighted_size(answers, stratum.weights) + 1 / stratum.undrawn))
-    margin = margin_above(np.array(undrawn, dtype=float), np.array(shares), np.array(sizes))
-    return sum(stratum.successes(outcome) for stratum in strata), margin
-
-
 def _prompts_size(evidence: Evidence, drawable: Mask) -> float:
     """The effective size that the corpus would have if every trace were labelled.
 
@@ -243,12 +148,14 @@ def _prompts_size(evidence: Evidence, drawable: Mask) -> float:
     if sizes.max() == 1:
         return total
     if (labelled == drawable).all():
-        correlation = likeness(np.where(labelled, evidence.answers, 0), clusters, np.ones(total))
+        correlation = likeness(np.nan_to_num(evidence.answers), clusters, np.ones(total))
     else:
-        correlation = likeness(LEANS_SUCCESS[evidence.predicted].astype(float), clusters, np.ones(total))
+        leaning = np.where(drawable, LEANS_SUCCESS[evidence.predicted], np.nan_to_num(evidence.answers))
+        correlation = likeness(leaning, clusters, np.ones(total))
         sampled = codes(clusters[labelled])
         pairs = (np.square(np.bincount(sampled)).sum() - len(sampled)) / 2
         measured = likeness(evidence.answers[labelled], sampled, 1 / evidence.chance[labelled])
+        # A few pairs may widen the interval; only a large share of the corpus may narrow it.
         trust = pairs / (pairs + _TELLING_PAIRS) if measured > correlation else len(sampled) / drawable.sum()
         correlation += float(trust) * (measured - correlation)
     return clustered_size(total, sizes, correlation)

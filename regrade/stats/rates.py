@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
@@ -94,7 +95,7 @@ def codes(values: ArrayLike) -> Codes:
     array: NDArray[Any] = np.asarray(values)
     if array.dtype.kind in "biu" and (not len(array) or (array.min() >= 0 and array.max() <= 4 * len(array))):
         return array.astype(np.intp, copy=False)
-    return np.unique(array, return_inverse=True)[1]
+    return pd.factorize(array, use_na_sentinel=False)[0]
 
 
 def kish(weights: Floats) -> float:
@@ -130,7 +131,7 @@ def likeness(outcomes: Floats, clusters: Codes, weights: Floats) -> float:
     return (telling * seen + 1) / (telling + 1)
 
 
-def clustered_size(size: float, cluster_weights: Floats, correlation: float) -> float:
+def clustered_size(size: float, cluster_weights: NDArray[Any], correlation: float) -> float:
     """What `size` observations are worth in clusters: at most `size`, at least one a cluster.
 
     Few clusters give a poor measure of the correlation, which Student's t pays for (Korn and Graubard).

@@ -11,6 +11,7 @@ from regrade.stats.classes import EXPECTED, Predicted
 from regrade.stats.rates import Codes, Floats, Mask, codes
 
 _MAX_MODEL_BOOST = 4
+_ZERO_COUNT_COST = 10
 
 
 def draw(
@@ -46,10 +47,10 @@ def draw(
     if size <= 0:
         return np.empty(0, dtype=np.intp), earlier
 
-    model_codes = codes(models)
-    priority = eligible * (1.0 if only_compliance else _priority(classes, model_codes))
+    model_codes, total = codes(models), size + int(drawn.sum())
+    priority = eligible * (1.0 if only_compliance else _priority(classes, model_codes, total))
     step = _top_up(size, priority, earlier, waiting)
-    owed = math.ceil((size + drawn.sum()) / 2) - int((drawn & compliance).sum())
+    owed = math.ceil(total / 2) - int((drawn & compliance).sum())
     quota = min(owed, math.ceil(size / 2), int((waiting & compliance).sum()))
     if step[waiting & compliance].sum() < quota < size:
         for part, count in ((compliance, quota), (~compliance, size - quota)):
@@ -62,12 +63,13 @@ def draw(
     return random.permutation(chosen), earlier + (1 - earlier) * step
 
 
-def _priority(classes: Codes, models: Codes) -> Floats:
+def _priority(classes: Codes, models: Codes, labels: int) -> Floats:
     """What a label on each trace is worth, to the overall figure and to its own model's."""
     counts = np.bincount(models)
     average = len(models) / np.count_nonzero(counts)
     boost = np.minimum(np.sqrt((1 + average / np.maximum(counts, 1)) / 2), _MAX_MODEL_BOOST)
-    worth: Floats = np.sqrt(EXPECTED * (1 - EXPECTED))[classes] * boost[models]
+    # A class in which no error is seen still widens the interval, the more so the fewer its labels.
+    worth: Floats = np.sqrt(EXPECTED * (1 - EXPECTED) + _ZERO_COUNT_COST / labels)[classes] * boost[models]
     return worth
 
 
