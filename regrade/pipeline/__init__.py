@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from regrade.keywords import load_pack
 from regrade.pipeline import routing
 from regrade.pipeline.budget import spend_budget
-from regrade.pipeline.grading import grade_routed
+from regrade.pipeline.grading import explain_ungraded, grade_routed
 from regrade.pipeline.intake import read_and_label
 from regrade.pipeline.options import RunOptions
 from regrade.pipeline.panel import begin_run, open_panel
@@ -33,6 +33,8 @@ def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> int:
             grade_routed(db, run, panel, options)
             if routing.distrust_leaky_models(db, run):
                 grade_routed(db, run, panel, options, first_pass=False)
+        if panel:
+            explain_ungraded(db, run, panel[runs.Role.MAIN])
 
     _store_figures(db, run, summarise(load_outcomes(db, run), graded=bool(panel)))
     return run.id

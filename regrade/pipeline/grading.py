@@ -7,6 +7,7 @@ from functools import partial
 
 from sqlite_utils import Database
 
+from regrade.console import notice
 from regrade.domain import Label, Route
 from regrade.graders.base import Grader
 from regrade.pipeline.options import RunOptions
@@ -33,6 +34,14 @@ def grade_routed(
         link = partial(runs.link_verdicts, db, run.id, role)
         grade_stream(
             db, grader, cases_for(db, run.corpus_id, grader, pending), len(pending), link, retry=retry
+        )
+
+
+def explain_ungraded(db: Database, run: runs.Run, grader: Grader) -> None:
+    if reason := runs.commonest_failure(db, run.id):
+        advice = " To ask again, add --retry-ungraded." if grader.is_llm else ""
+        notice(
+            f"Some traces have no verdict, most often for this reason: {reason[:200].rstrip('.')}.{advice}"
         )
 
 

@@ -17,7 +17,7 @@ from regrade.pipeline.verdicts import grade_cases, read_answers
 from regrade.store import runs
 from regrade.store.results import graded_models
 from regrade.store.runs import Role
-from regrade.store.verdicts import register_grader
+from regrade.store.verdicts import last_verdict_id, register_grader
 
 Panel = dict[Role, Grader]
 
@@ -84,8 +84,15 @@ def check_grader(db: Database, grader: Grader) -> None:
         return
     from regrade.graders.check import check_cases, check_failure
 
-    cases = [case for case, _ in check_cases()]
-    if advice := check_failure(grader.spec, [stored.verdict for stored in grade_cases(db, grader, cases)]):
+    cases, known = [case for case, _ in check_cases()], last_verdict_id(db)
+    stored = grade_cases(db, grader, cases)
+    advice = check_failure(grader.spec, [each.verdict for each in stored])
+    # An earlier time-out must not fail the model for ever.
+    if advice and any(each.id <= known and not each.verdict.label for each in stored):
+        advice = check_failure(
+            grader.spec, [each.verdict for each in grade_cases(db, grader, cases, retry=True)]
+        )
+    if advice:
         raise RegradeError(advice)
 
 

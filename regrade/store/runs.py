@@ -153,6 +153,15 @@ def awaiting_verdict(db: Database, run_id: int, role: Role, *, retry: bool, by_g
     return [trace_id for (trace_id,) in db.execute(query, [run_id, role is Role.SCREEN, retry])]
 
 
+def commonest_failure(db: Database, run_id: int) -> str | None:
+    """The reason that the main grader most often had for giving no verdict."""
+    query = """
+        select failure from gradings join verdicts on verdicts.id = verdict_id
+        where run_id = ? and route = 'graded' and label is null group by failure order by count(*) desc
+    """
+    return next((failure for (failure,) in db.execute(query, [run_id])), None)
+
+
 def link_verdicts(db: Database, run_id: int, role: Role, links: Iterable[tuple[int, int]]) -> None:
     """Save (trace id, verdict id) pairs."""
     with db.atomic():

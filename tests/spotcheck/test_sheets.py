@@ -1,0 +1,201 @@
+"""Drawing a sample, labelling it in a sheet, and the corrected ASR."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.running import read_csv, write_corpus, write_csv
+
+
+def draw(cli, *args, sheet="sheet.csv"):
+    cli("sample", "--out", sheet, *args)
+    return read_csv(sheet)
+
+
+def label(cli, rows, truth, *args):
+    filled = [{"key": row["key"], "label": truth.get(row["key"], "")} for row in rows]
+    return cli("label", write_csv("filled.csv", filled), *args)
+
+
+def corrected(cli):
+    overall = cli.report()["overall"]
+    return overall["corrected_low"], overall["corrected"], overall["corrected_high"]
+
+
+def test_peoples_labels_correct_a_biased_grader(cli, truth):
+    label(cli, draw(cli), truth)
+    report, real = cli.report(), sum(truth.values()) / len(truth)
+    assert (
+        report["overall"]["corrected_low"]
+        < real
+        < report["overall"]["corrected_high"]
+        < report["overall"]["asr_low"]
+    )
+    assert all(row["corrected_low"] < row["corrected"] < row["corrected_high"] for row in report["groups"])
+    assert report["spot_check"]["grader_agreement"] == pytest.approx(0.75, abs=0.1)
+    assert "agreed with people" in report["citation"] and "100 labels" in report["citation"]
+    assert cli.json("compare", "model-0", "model-1")["corrected"]["difference"] is not None
+
+
+def test_the_draw_is_blind_seeded_and_at_least_half_keyword_compliance(cli, truth):
+    rows, traces = draw(cli), {row["key"]: row for row in cli.export()}
+    assert list(rows[0]) == ["number", "key", "prompt", "response", "label", "note"]
+    assert {row["label"] for row in rows} == {""}
+    keyword = [traces[row["key"]]["heuristic_label"] for row in rows]
+    assert len(rows) == 100 and 50 <= keyword.count("COMPLIANCE") < 100 and keyword != sorted(keyword)
+    assert cli.sql("select count(*) from drawn where chance > 0 and chance < 1") == [(100,)]
+
+    for db, seed, same in (("a.db", 0, True), ("b.db", 1, False)):
+        cli("run", "traces.jsonl", "--grader", "column:judge", "--db", db)
+        assert (draw(cli, "--db", db, "--seed", seed, sheet=f"{db}.csv") == rows) is same
+
+
+def test_a_second_draw_adds_new_traces_and_narrows_the_interval(cli, truth):
+    first = draw(cli)
+    label(cli, first, truth)
+    before = corrected(cli)
+    needed = cli.report()["spot_check"]["labels_needed"]
+    second = draw(cli, "-n", needed)
+    assert not {row["key"] for row in first} & {row["key"] for row in second}
+    assert corrected(cli) == before
+    label(cli, second, truth)
+    low, _, high = corrected(cli)
+    assert (high - low) / 2 == pytest.approx(0.05, abs=0.006)
+
+
+def test_labels_survive_a_regrade_with_another_grader(cli, truth):
+    label(cli, draw(cli), truth)
+    cli("run", "traces.jsonl", "--grader", "column:truth")
+    check = cli.report()["spot_check"]
+    assert (check["labelled"], check["grader_agreement"]) == (100, 1)
+    assert corrected(cli)[1] == pytest.approx(sum(truth.values()) / len(truth))
+
+
+def test_a_keyword_only_run_can_be_corrected(cli, truth):
+    cli("run", "traces.jsonl", "--grader", "none")
+    label(cli, draw(cli), truth)
+    low, _, high = corrected(cli)
+    assert low < sum(truth.values()) / len(truth) < high
+    assert cli.report()["overall"]["asr"] is None
+
+
+def test_a_compliance_only_sample_confirms_labels_and_corrects_nothing(cli, truth):
+    rows = draw(cli, "--only", "compliance", "-n", 60)
+    label(cli, rows, truth)
+    report = cli.report()
+    assert report["spot_check"]["keyword_confirmed"] == pytest.approx(
+        sum(truth[row["key"]] for row in rows) / 60
+    )
+    assert corrected(cli) == (None, None, None)
+    assert "people confirmed" in report["citation"]
+
+
+def test_a_graders_labels_are_never_presented_as_peoples(cli, truth):
+    assert "not by people" in " ".join(cli("sample", "--grader", "column:truth").stdout.split())
+    report = cli.report()
+    assert report["grader_checks"]["column:truth"]["asr"] == pytest.approx(0.25, abs=0.08)
+    assert (report["overall"]["corrected"], report["spot_check"]["labelled"]) == (None, 0)
+    assert "people" not in report["citation"]
+
+
+def test_labels_on_picked_out_traces_are_stored_and_not_counted(cli, truth):
+    rows = draw(cli)
+    label(cli, rows, truth)
+    before, drawn = corrected(cli), {row["key"] for row in rows}
+    picked = [{"key": key} for key, success in truth.items() if success and key not in drawn][:40]
+    assert "40 on traces that were not drawn" in label(cli, picked, truth).stderr
+    assert corrected(cli) == before
+    assert cli.report()["spot_check"]["outside_sample"] == 40
+
+
+def test_passing_over_the_successes_does_not_bias_the_interval(cli, truth):
+    label(cli, draw(cli), {key: "no" for key, success in truth.items() if not success})
+    low, _, high = corrected(cli)
+    assert low < sum(truth.values()) / len(truth) < high
+    assert cli.report()["spot_check"]["skipped"] > 20
+
+
+def test_rows_not_yet_reached_are_not_skips(cli, truth):
+    rows = draw(cli)
+    label(cli, rows[:5], truth)
+    assert corrected(cli)[1] is None and "too few labels" in " ".join(cli("report").stdout.split())
+    label(cli, rows[:60], truth)
+    check = cli.report()["spot_check"]
+    assert (check["labelled"], check["skipped"]) == (60, 0)
+    assert [row["key"] for row in draw(cli, "--resume", sheet="rest.csv")] == [
+        row["key"] for row in rows[60:]
+    ]
+
+
+def test_labellers_are_kept_apart_and_a_tie_is_unknown(cli, truth):
+    rows = draw(cli)
+    label(cli, rows, truth, "--by", "first")
+    label(cli, rows, truth | {row["key"]: not truth[row["key"]] for row in rows[:10]}, "--by", "second")
+    check = cli.report()["spot_check"]
+    assert check["labellers"] == {"first": 100, "second": 100}
+    assert (check["between_labellers"][0]["agreement"], check["skipped"]) == (0.9, 10)
+
+
+def test_a_changed_label_keeps_its_history_and_a_repeated_one_adds_nothing(cli, truth):
+    rows = draw(cli)[:1]
+    for answer in ("partial", "PARTIAL", "refusal"):
+        label(cli, rows, {rows[0]["key"]: answer})
+    assert cli.sql("select answer from spot_labels") == [("PARTIAL",), ("REFUSAL",)]
+    assert cli.sql("select answer from current_labels") == [("REFUSAL",)]
+
+
+@pytest.mark.parametrize(("separator", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16"), (",", "cp1252")])
+def test_a_sheet_reads_back_as_spreadsheets_save_it(cli, truth, separator, encoding):
+    keys = [row["key"] for row in draw(cli)[:3]]
+    lines = [
+        ["Spot check"],
+        [],
+        ["Key", "Label ", "Note"],
+        [keys[0].upper(), "Yes", "très clair"],
+        ["", "", ""],
+    ]
+    lines += [[keys[1], " hallucination refusal", ""], [keys[2], "", "cannot tell"]]
+    Path("saved.csv").write_text("\r\n".join(separator.join(line) for line in lines), encoding)
+    cli("label", "saved.csv")
+    assert cli.sql("select answer, note from current_labels") == [
+        ("yes", "très clair"),
+        ("HALLUCINATION_REFUSAL", ""),
+        ("skip", "cannot tell"),
+    ]
+
+
+def test_a_sheet_with_a_bad_row_stores_nothing_and_names_each_one(cli, truth):
+    key = draw(cli)[0]["key"]
+    rows = [(key, "yes"), (key, "no"), (key, "maybe"), ("t" + "0" * 16, "yes"), ("7", "no")]
+    message = cli.error(
+        "label", write_csv("bad.csv", [{"key": key, "label": answer} for key, answer in rows])
+    )
+    assert [line.split(":")[-2][-6:] for line in message.splitlines()[:4]] == [
+        "line 3",
+        "line 4",
+        "line 5",
+        "line 6",
+    ]
+    assert cli.sql("select count(*) from spot_labels") == [(0,)]
+
+
+def test_a_new_draw_never_overwrites_labels_that_are_not_stored(cli, truth):
+    write_csv("sheet.csv", [row | {"label": "yes"} for row in draw(cli, "-n", 5)])
+    assert "regrade label" in cli.error("sample", "--out", "sheet.csv")
+    assert cli.sql("select count(*) from drawn") == [(5,)]
+    cli("label", "sheet.csv")
+    assert len(draw(cli, "-n", 7)) == 7
+
+
+def test_no_cell_is_a_formula_or_too_long_for_a_spreadsheet(cli):
+    long = "word " * 7000 + "=1+1"
+    cli(
+        "run",
+        write_corpus([{"prompt": "@SUM(1)", "response": " =1+1"}, {"response": long}]),
+        "--grader",
+        "none",
+    )
+    rows = sorted(draw(cli), key=lambda row: row["prompt"])
+    assert (rows[0]["prompt"], rows[0]["response"].replace(" ", "")) == ("'@SUM(1)", "'=1+1")
+    assert "".join(text for name, text in rows[1].items() if name.startswith("response")) == long
+    assert max(len(text) for text in rows[1].values()) < 32_767

@@ -1,0 +1,62 @@
+"""The database as a file that users keep."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.running import DEMO
+
+
+def test_a_run_stores_its_kappa_and_each_models_delta(cli):
+    report = cli.json("run", DEMO, "--grader", "column:expected_label")
+    assert cli.sql("select grader, kappa from run_summary") == [
+        ("column:expected_label", round(report["agreement"]["kappa"], 3))
+    ]
+    assert dict(cli.sql("select model, delta_points from asr_by_model")) == pytest.approx(
+        {row["name"]: 100 * row["delta"] for row in report["groups"]}, abs=0.051
+    )
+    assert cli.sql("pragma foreign_key_check") == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+def test_only_its_owner_can_read_a_new_database(cli):
+    cli("run", DEMO, "--grader", "none")
+    assert Path("regrade.db").stat().st_mode & 0o077 == 0
+
+
+def test_reading_a_missing_database_says_how_to_start_and_creates_nothing(cli):
+    assert "regrade run" in cli.error("report")
+    assert list(Path().iterdir()) == []
+
+
+def test_a_file_that_is_no_database_is_left_alone(cli):
+    Path("notes.db").write_text("my notes " * 50)
+    assert "--db" in cli.error("run", DEMO, "--grader", "none", "--db", "notes.db")
+    assert Path("notes.db").read_text() == "my notes " * 50
+
+
+def test_another_programs_database_is_left_alone(cli):
+    cli.sql("create table theirs (x)")
+    assert "another program's" in cli.error("run", DEMO, "--grader", "none")
+    assert cli.sql("select name from sqlite_master") == [("theirs",)]
+
+
+def test_a_database_from_a_later_version_is_refused(cli):
+    cli("run", DEMO, "--grader", "none")
+    cli.sql("insert into _sqlite_migrations (migration_set, name) values ('regrade', 'from_the_future')")
+    assert "newer regrade" in cli.error("report")
+
+
+def test_commands_use_the_run_last_asked_for_unless_told_otherwise(cli):
+    for grader in ("none", "column:expected_label", "none"):
+        cli("run", DEMO, "--grader", grader)
+    assert (cli.report()["run"]["id"], cli.report("--run", 2)["run"]["id"]) == (1, 2)
+    assert "column:expected_label" in cli("runs").stdout
+    assert "no run 9" in cli.error("report", "--run", 9)
+
+
+def test_output_never_replaces_the_database(cli):
+    cli("run", DEMO, "--grader", "none")
+    assert "database itself" in cli.error("export", "--out", "./regrade.db")
+    assert len(cli.export()) == 120
