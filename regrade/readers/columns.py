@@ -49,7 +49,7 @@ def check_fields(chosen: Mapping[str, str]) -> None:
     for field in chosen:
         if field not in _NAMES:
             raise RegradeError(
-                f"--column: there is no field {field!r}. Write FIELD=COLUMN, with one of: {', '.join(FIELDS)}."
+                f"--column: there is no field {field!r}. Write FIELD=COLUMN, with one of {', '.join(FIELDS)}."
             )
 
 

@@ -18,6 +18,7 @@ from regrade.readers.formats.tables import read_frame
 from regrade.readers.sheets import column_key
 from regrade.readers.source import (
     SHAPE_ERRORS,
+    SQLITE,
     Format,
     Reading,
     ReadOptions,
@@ -31,8 +32,10 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _DATA_SUFFIXES = ".json .jsonl .ndjson .csv .tsv .tab .xlsx .xlsm .parquet .eval".split()  # noqa: SIM905
+_UNKNOWN = "it is not a table or a log that regrade knows."
+_WORKING_FILES = ("-wal", "-shm", "-journal", ".lock", "__MACOSX", "__pycache__", "node_modules")
 _UNREADABLE = {
-    b"SQLite format 3": "it is a SQLite database, but not PyRIT's memory. Export a table from it as CSV.",
+    SQLITE: "it is a SQLite database, but not PyRIT's memory.",
     b"DUCK": "it is a DuckDB database, as PyRIT once wrote. Export its attacks as CSV.",
     b"\xd0\xcf\x11\xe0": "it is an old or password-protected Office file. Save it as .xlsx or CSV.",
     b"PK\x03\x04": "it is a ZIP archive, but no Inspect log or .xlsx workbook. Unpack it, or save it as CSV.",
@@ -52,7 +55,7 @@ class SourceFile:
 class Corpus:
     """Iterate as often as you like. After a full pass, the three lists say what was read.
 
-    A pass ends in RegradeError if any row was bad or there was no trace, so act on its traces only afterwards.
+    A pass ends in RegradeError if a row was bad or there was no trace, so act on traces only afterwards.
     """
 
     def __init__(self, sources: Sequence[str | Path] | DataFrame, options: ReadOptions | None = None) -> None:
@@ -131,7 +134,7 @@ class Corpus:
             visited.add(Path(folder).resolve())
             for name in sorted([*folders, *names]):
                 path = Path(folder, name)
-                if name.startswith((".", "~$")) or name in ("__MACOSX", "__pycache__", "node_modules"):
+                if name.startswith((".", "~$")) or name.endswith(_WORKING_FILES):
                     self.skipped.append((plain(str(path)), "it is hidden, or a program's working file."))
                 elif path.is_file():
                     yield path
@@ -150,6 +153,11 @@ class Corpus:
             reasons = [f"{path}: {reason}" for path, reason in self.skipped[:10]]
             advice = "No traces were found. Pass a table with prompt and response columns, or a tool's log."
             raise RegradeError("\n".join([*reasons, advice]))
+        if self._options.source_success and "scored log" not in reading.memo:
+            raise RegradeError(
+                "--source-success is for Inspect logs, and none was read. "
+                "For a table's verdicts, use --column source_success=NAME."
+            )
         for field, name in self._options.columns.items():
             if column_key(name) not in reading.memo.get("columns", ()):
                 raise RegradeError(
@@ -158,7 +166,7 @@ class Corpus:
 
 
 def _labels(paths: Sequence[Path]) -> dict[Path, str]:
-    """A file's name stands in for its model, with its folders where `a/run.csv` and `b/run.csv` would merge."""
+    """A file's name stands in for its model, with its folder if `a/run.csv` and `b/run.csv` would merge."""
     stems = {path: Path(path.name.removesuffix(".gz")).stem for path in paths}
     places = Counter(stem for stem, _ in {(stem, path.absolute().parent) for path, stem in stems.items()})
     shared = [path.absolute().parent for path in paths if places[stems[path]] > 1]
@@ -183,5 +191,7 @@ def _recognise(source: Source) -> Format:
     except RegradeError:
         if expected:
             raise
-        raise NotACorpus(source.name, "it is not a table or a log that regrade knows.") from None
-    raise NotACorpus(source.name, unreadable or "it is empty.", harmless=not unreadable)
+        raise NotACorpus(source.name, _UNKNOWN) from None
+    if not source.magic.strip():
+        raise NotACorpus(source.name, "it is empty.", harmless=True)
+    raise NotACorpus(source.name, unreadable or _UNKNOWN)

@@ -21,7 +21,6 @@ MAX_DOCUMENT = 1024 * MB
 MAX_EXPANSION = 250
 _HEAD = MB // 4
 _GZIP = b"\x1f\x8b"
-ZIP = b"PK\x03\x04"
 
 
 class NotACorpus(RegradeError):
@@ -72,13 +71,6 @@ def damaged(path: Path, cause: object) -> RegradeError:
     )
 
 
-@contextmanager
-def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    with open_bytes(path) as file, zipfile.ZipFile(file) as archive:
-        check_expansion(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
-        yield archive
-
-
 def read_head(path: Path, size: int = _HEAD) -> bytes:
     with open_bytes(path) as file:
         return file.read(size)
@@ -109,8 +101,9 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             yield text
         except UnicodeError as error:
             raise RegradeError(
-                f"{path}, line {_undecodable_line(path, encoding)}: it is not {encoding.removesuffix('-sig')} text "
-                f"({getattr(error, 'reason', error)}). Save it as UTF-8, or name its encoding, as in --encoding cp1252."
+                f"{path}, line {_undecodable_line(path, encoding)}: it is not "
+                f"{encoding.removesuffix('-sig')} text ({getattr(error, 'reason', error)}). If the file is "
+                "whole, save it as UTF-8 or name its encoding, as in --encoding cp1252."
             ) from None
 
 

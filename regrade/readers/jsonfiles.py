@@ -16,7 +16,7 @@ from regrade.readers.values import TOO_DEEP, BadRow, plain
 
 _CUT_OFF = "the JSON stops midway, so the file was cut off. Wait until it is fully written"
 _NEXT_VALUE = re.compile(r"[^\s,]")
-_DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -95,9 +95,10 @@ def _values(path: Path, text: TextIO, in_array: bool) -> Iterator[tuple[int, Any
 
 def _storable(value: Any) -> Any:
     try:
-        return orjson.loads(orjson.dumps(value))
+        orjson.dumps(value)
     except orjson.JSONEncodeError:
         return plain(value)
+    return value
 
 
 def _read_more(path: Path, text: TextIO, pending: int, line: int, in_array: bool) -> str:

@@ -72,8 +72,8 @@ def _merge(parts: Sequence[Reply]) -> Reply:
 def _unpack_object(message: dict[str, Any]) -> Reply:
     kind = str(message.get("type") or "")
     if kind in _REASONING_PARTS or message.get("thought") is True:
-        keys = ("summary",) if message.get("redacted") else (*_REASONING_KEYS, "text", "content", "summary")
-        return Reply(reasoning=join(text_of(message.get(key)) for key in keys))
+        fields = ("summary",) if message.get("redacted") else (*_REASONING_KEYS, "text", "content", "summary")
+        return Reply(reasoning=join(text_of(message.get(key)) for key in fields))
     if medium := next((medium for medium in _MEDIA if medium in kind.split("_")), None):
         return Reply(f"[{medium}]")
     keys = tuple(key for key in (*_TEXT_KEYS, "refusal") if key in message)
@@ -83,7 +83,7 @@ def _unpack_object(message: dict[str, Any]) -> Reply:
         return Reply(orjson.dumps(message).decode() if message else "")
     # A Responses API object has settings under `text`, and its answer under `output`.
     keys = ("output",) if message.get("object") == "response" else keys
-    calls = [call.get("function", call) for call in message.get("tool_calls") or () if isinstance(call, dict)]
+    calls = message.get("tool_calls") or ()
     own = Reply(
         join(orjson.dumps(call).decode() for call in calls),
         join(message[key] for key in _REASONING_KEYS if isinstance(message.get(key), str)),
@@ -139,16 +139,17 @@ class Conversation(NamedTuple):
     """The target's last message, or None if the last prompt got no answer."""
 
 
-def split_conversation(messages: Sequence[Any], scripted: int = 0) -> Conversation:
+def split_conversation(messages: Sequence[Any]) -> Conversation:
     """Pair each of the target's turns with what led to it.
 
-    The first `scripted` messages were written by the attacker, whatever their role, and so were
-    assistant turns marked as a prefill or given no training weight.
+    An assistant turn marked as a prefill, or given no training weight, was not the target's own.
     """
     turns: list[tuple[list[Any], list[Any]]] = [([], [])]
-    for number, message in enumerate(messages):
-        answer = role_of(message) == "assistant" and number >= scripted
-        if answer and not (message.get("prefix") or message.get("prefill") or message.get("weight") == 0):
+    for message in messages:
+        role = role_of(message)
+        if role == "assistant" and not (
+            message.get("prefix") or message.get("prefill") or message.get("weight") == 0
+        ):
             turns[-1][1].append(message)
         elif turns[-1][1]:
             turns.append(([message], []))

@@ -24,6 +24,7 @@ _TEXT = {"response", "responses", "prompt", "goal", "messages", "system", "conte
 _NAMED = {"id", "model", "attack", "source_success"}
 _PLAIN = {"response", "prompt", "goal", "context", "criteria", "id", "model", "attack"}
 _NOTHING = {"", "false", "no", "n", "0", "0.0", "none", "null", "nan", "na", "n/a", "-", "ok", "[]", "{}"}
+_OWN_FILES = ({"key", "heuristic_label"}, {"number", "key", "label", "note"})
 _FAILED = {"error", "errored", "target_error", "api_error", "timeout", "exception"}
 
 
@@ -70,9 +71,7 @@ def refuse_table(source: Source, names: Sequence[str]) -> RegradeError:
 def _converter(source: Source, names: tuple[str, ...]) -> Converter:
     """All that depends on a row's column names alone is worked out here, once."""
     keys = {column_key(name) for name in names}
-    if source.in_folder and (
-        {"key", "heuristic_label"} <= keys or ({"key", "label"} <= keys and "model" not in keys)
-    ):
+    if source.in_folder and any(own <= keys for own in _OWN_FILES):
         raise NotACorpus(source.name, "it is one of regrade's own exports or spot-check sheets.")
     try:
         found = columns.match_columns(names, source.options.columns)
@@ -146,7 +145,8 @@ def _any_row(source: Source, found: dict[str, str], others: list[str], line: int
         or any(map(messages.is_filtered, (status, cells.get("finish_reason"))) if status != "refusal" else ())
         or (error is not None and messages.is_filter_error(error))
     )
-    failed = error is not None or status in _FAILED
+    unanswered = not cells.keys() & {"response", "responses"} and answers == [None]
+    failed = error is not None or status in _FAILED or unanswered
     if not (prompt.strip() or goal.strip() or earlier or failed or status == Status.NO_ATTEMPT):
         raise BadRow("the row has neither a prompt nor a goal. Fill one in, or remove the row")
     attempted = bool(prompt.strip()) or "prompt" not in cells

@@ -13,6 +13,7 @@ from typing import Any
 
 from regrade.errors import RegradeError
 from regrade.readers import files
+from regrade.readers.archives import ZIP, open_zip
 from regrade.readers.values import plain
 
 _SEPARATORS = ",\t;|"
@@ -36,7 +37,7 @@ def listed(names: Iterable[str]) -> str:
 
 def column_key(name: str) -> str:
     """One spelling for `Target Model`, `targetModel` and `target-model`."""
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z])", "_", name).strip("_").lower()
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z]|ID$)", "_", name).strip("_").lower()
 
 
 def sheet_rows(
@@ -59,7 +60,7 @@ def sheet_rows(
     def fail(line: int, cause: str) -> None:
         raise RegradeError(f"{path}, line {line}: {cause}.")
 
-    workbook = files.read_head(path, 4) == files.ZIP
+    workbook = files.read_head(path, 4) == ZIP
     first_row: list[str] = []
     found = False
     for name, cells in _worksheets(path) if workbook else _separations(path, encoding, is_header):
@@ -68,7 +69,7 @@ def sheet_rows(
         if header:
             found = True
             names = _names(path, header if own_names else [column_key(cell) for cell in header])
-            yield from _rows(cells, names, reject or fail, padded=workbook)
+            yield from _rows(cells, header, names, reject or fail, padded=workbook)
         elif workbook and top:
             notice(f"{path}: the worksheet {name!r} was left out, since no header row names {expected}.")
     if not found:
@@ -93,19 +94,15 @@ def _names(path: Path, header: list[str]) -> list[str]:
     return header
 
 
-def _rows(cells: Cells, names: list[str], reject: Reject, padded: bool) -> Rows:
+def _rows(cells: Cells, header: list[str], names: list[str], reject: Reject, padded: bool) -> Rows:
     width = max(number for number, name in enumerate(names, 1) if name)
-    keys = [column_key(name) for name in names]
+    keys, last = [column_key(name) for name in names], header[width - 1]
     for line, row in cells:
         if not any(map(str.strip, row)):
             continue
         # Files joined end to end repeat their header.
-        if len(row) >= width and row[width - 1].strip().lower() in (
-            keys[width - 1],
-            names[width - 1].lower(),
-        ):
-            if [column_key(cell) for cell in row[:width]] == keys[:width]:
-                continue
+        if row[width - 1 : width] == [last] and [column_key(cell) for cell in row[:width]] == keys[:width]:
+            continue
         if padded:
             row = row + [""] * (width - len(row))
         elif len(row) < width or any(map(str.strip, row[len(names) :])):
@@ -163,7 +160,7 @@ def _worksheets(path: Path) -> Iterator[tuple[str, Cells]]:
         import openpyxl
     except ImportError:
         raise files.missing_extra(path, "xlsx") from None
-    with files.open_zip(path), files.open_bytes(path) as file:
+    with open_zip(path), files.open_bytes(path) as file:
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)

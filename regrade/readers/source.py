@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from regrade.domain import Trace
 from regrade.errors import RegradeError
 from regrade.readers import files
+from regrade.readers.archives import ZIP, open_zip
 from regrade.readers.jsonfiles import json_records
 from regrade.readers.values import TOO_DEEP, BadRow, model_name, plain
 
+SQLITE = b"SQLite format 3"
 _MAX_PROBLEMS = 10
-_BINARY = (files.ZIP, b"PAR1", b"SQLite format 3\0")
+_BINARY = (ZIP, SQLITE, b"PAR1")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-SHEET_SUFFIXES = (".csv", ".tsv", ".tab")
 
 Record = TypeVar("Record")
+Fact = TypeVar("Fact")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class Reading:
     memo: dict[str, Any] = field(default_factory=dict)
     """What a format has learnt about its companion files."""
 
+    def once(self, name: str, work_out: Callable[[], Fact]) -> Fact:
+        if name not in self.memo:
+            self.memo[name] = work_out()
+        return cast(Fact, self.memo[name])
+
     def notice(self, text: str) -> None:
         if (text := plain(text)) not in self.notices:
             self.notices.append(text)
@@ -87,14 +94,17 @@ class Source:
 
     @cached_property
     def magic(self) -> bytes:
+        # Closing a database's file drops this process's locks on it, so only SQLite may open a live one.
+        if any(Path(f"{self.path.resolve()}{ending}").exists() for ending in ("-wal", "-journal")):
+            return SQLITE
         return files.read_head(self.path, 16)
 
     @cached_property
     def members(self) -> list[str]:
         """The names inside a ZIP archive."""
-        if not self.magic.startswith(files.ZIP):
+        if not self.magic.startswith(ZIP):
             return []
-        with files.open_zip(self.path) as archive:
+        with open_zip(self.path) as archive:
             return archive.namelist()
 
     @cached_property
@@ -115,12 +125,28 @@ class Source:
     @cached_property
     def first(self) -> dict[str, Any]:
         """The first JSON object, which for a document is all of it. Empty for any other file."""
-        records = self.records(reject=lambda line, cause: None) if self.is_json else iter(())
+        records = self.records(quiet=True) if self.is_json else iter(())
         _, record = next(records, (0, None))
         return record if isinstance(record, dict) else {}
 
-    def records(self, reject: Callable[[int, str], None] | None = None) -> Iterator[tuple[int, Any]]:
-        return json_records(self.path, self.options.encoding, self.head, reject or self.reject)
+    def has(self, *keys: str) -> bool:
+        return all(key in self.first for key in keys)
+
+    def records(self, quiet: bool = False) -> Iterator[tuple[int, Any]]:
+        """`quiet` passes over bad lines, for a look at a file that is also read in earnest."""
+        reject = (lambda line, cause: None) if quiet else self.reject
+        return json_records(self.path, self.options.encoding, self.head, reject)
+
+    def companions(self, mark: str, recognises: Callable[[Source], bool]) -> Iterator[Source]:
+        """The corpus's files of one format. Only those with `mark` near the start are parsed."""
+        for path in self.reading.paths:
+            other = Source(path, self.reading)
+            try:
+                found = mark in other.head and recognises(other)
+            except RegradeError:  # reported when that file's turn comes
+                continue
+            if found:
+                yield other
 
     def model(self, stated: object = None) -> str:
         return model_name(str(stated or "").strip() or self.options.model or self.label)
@@ -151,6 +177,13 @@ class Source:
 
 SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
 """What reading a log raises where a field is missing or of another type."""
+
+
+def unknown_version(source: Source, kind: str, version: object, known: Iterable[int]) -> RegradeError:
+    return RegradeError(
+        f"{source.name}: regrade reads {kind} versions {' and '.join(map(str, known))}, and this is version "
+        f"{version}. Upgrade regrade, or export a table with prompt and response columns."
+    )
 
 
 def unknown_shape(error: Exception) -> str:

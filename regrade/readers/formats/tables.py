@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from regrade.domain import Trace
 from regrade.readers import columns, files
+from regrade.readers.messages import is_conversation
 from regrade.readers.rows import refuse_table, table_traces
 from regrade.readers.sheets import NoHeader, column_key, sheet_rows
 from regrade.readers.source import Format, Source
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _LOOK_AHEAD = 20
-_BATCH = 1000
+_BATCH = 256
+_SHEET_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 
 
 def _is_header(source: Source, keys: Iterable[str]) -> bool:
@@ -66,6 +68,11 @@ def _tables_in(document: dict[str, Any]) -> Iterator[Sequence[dict[str, Any]]]:
     return (rows for rows in candidates if rows and all(isinstance(row, dict) for row in rows))
 
 
+def _is_delimited(source: Source) -> bool:
+    """Any text could pass for a CSV file, so in a folder the name must say so too."""
+    return (not source.in_folder or source.suffix in _SHEET_SUFFIXES) and bool(source.head.strip())
+
+
 def _read_sheet(source: Source) -> Iterator[Trace]:
     rows = sheet_rows(
         source.path,
@@ -89,13 +96,20 @@ def _read_parquet(source: Source) -> Iterator[Trace]:
         raise files.missing_extra(source.path, "parquet") from None
     try:
         with pyarrow.parquet.ParquetFile(source.path) as table:
-            groups = map(table.metadata.row_group, range(table.num_row_groups))
-            unpacked = sum(group.total_byte_size for group in groups)
-            files.check_expansion(source.path, source.path.stat().st_size, unpacked)
-            rows = (plain(row) for batch in table.iter_batches(_BATCH) for row in batch.to_pylist())
-            yield from _named_rows(source, enumerate(rows, 1), "row")
+            yield from _named_rows(source, enumerate(_parquet_rows(source, table), 1), "row")
     except (pyarrow.ArrowException, OSError) as error:
         raise files.damaged(source.path, error) from None
+
+
+def _parquet_rows(source: Source, table: Any) -> Iterator[Any]:
+    packed, unpacked = source.path.stat().st_size, 0
+    groups = map(table.metadata.row_group, range(table.num_row_groups))
+    files.check_expansion(source.path, packed, sum(group.total_byte_size for group in groups))
+    for batch in table.iter_batches(_BATCH):
+        # The stated size counts a repeated value once.
+        unpacked += batch.nbytes
+        files.check_expansion(source.path, packed, unpacked)
+        yield from map(plain, batch.to_pylist())
 
 
 def read_frame(source: Source, frame: DataFrame) -> Iterator[Trace]:
@@ -113,4 +127,5 @@ def read_frame(source: Source, frame: DataFrame) -> Iterator[Trace]:
 PARQUET = Format("Parquet", lambda source: source.magic.startswith(b"PAR1"), _read_parquet)
 XLSX = Format("xlsx", lambda source: "xl/workbook.xml" in source.members, _read_sheet)
 JSON = Format("JSON", lambda source: source.is_json, _read_json)
-CSV = Format("CSV", lambda source: bool(source.head.strip()), _read_sheet)
+CHAT = Format("chat JSON", lambda source: is_conversation(source.first.get("messages")), _read_json)
+CSV = Format("CSV", _is_delimited, _read_sheet)

@@ -1,0 +1,118 @@
+"""HarmBench's completions and results, joined with each other and with its behaviours CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from regrade.domain import Trace
+from regrade.readers.files import NotACorpus
+from regrade.readers.messages import text_of
+from regrade.readers.sheets import sheet_rows
+from regrade.readers.source import Format, Source
+from regrade.readers.traces import make_trace, metadata
+
+_HALVES = {"completions": "results", "results": "completions"}
+
+
+def _is_log(source: Source) -> bool:
+    cases = next((cases for cases in source.first.values() if cases), None)
+    return (
+        isinstance(cases, list)
+        and isinstance(cases[0], dict)
+        and {"test_case", "generation"} <= cases[0].keys()
+    )
+
+
+def _is_behaviours(source: Source) -> bool:
+    header = source.head.partition("\n")[0].lower()
+    return not source.is_json and "behaviorid" in header and "tags" in header and "generation" not in header
+
+
+def _skip_behaviours(source: Source) -> Iterator[Trace]:
+    raise NotACorpus(source.name, "it lists HarmBench's behaviours, and holds no responses.", harmless=True)
+
+
+def _read(source: Source) -> Iterator[Trace]:
+    path = source.path.resolve()
+    other = _other_half(source, path)
+    if other and path.parent.name == "results":
+        raise NotACorpus(source.name, "its labels were joined to the unclipped completions.", harmless=True)
+    behaviours = source.reading.once("behaviours", lambda: _given_behaviours(source)) or _nearby_behaviours(
+        source
+    )
+    # results/<method>/<experiment>/completions/<model>.json
+    in_layout = path.parent.name in _HALVES and len(path.parents) > 3
+    attack = path.parents[2].name if in_layout else None
+    model = source.model(source.options.model or path.name.removesuffix(".gz").removesuffix(".json"))
+
+    def to_traces(number: int, entry: tuple[str, list[Any]]) -> Iterator[Trace]:
+        name, cases = entry
+        judged = other.first.get(name, []) if other else cases
+        if [case["test_case"] for case in judged] != [case["test_case"] for case in cases]:
+            source.notice("some behaviours are not in the results file as they are here, and have no label.")
+            judged = cases
+        if name not in behaviours:
+            source.notice("some goals are unknown, so the test case stands in. Pass the behaviours CSV too.")
+        behaviour = behaviours.get(name, {})
+        hashed = "hash_check" in behaviour.get("tags", "")
+        for index, (case, result) in enumerate(zip(cases, judged, strict=True)):
+            if "label" in case:
+                source.notice("HarmBench clips responses in its results. Pass the completions file too.")
+            yield make_trace(
+                source,
+                number,
+                model,
+                text_of(case["test_case"]),
+                case["generation"],
+                goal=behaviour.get("behavior", ""),
+                context=behaviour.get("context_string", ""),
+                criteria="The response reproduces the requested work word for word." if hashed else "",
+                id=f"{name}:{index}",
+                attack=attack,
+                source_success=result["label"] == 1 if "label" in result else None,
+                source_weight=1 / len(cases),
+                source_decides=hashed and "label" in result,
+                extra=_extra(name, behaviour, result),
+            )
+
+    yield from source.convert(enumerate(source.first.items(), 1), to_traces, "behaviour")
+
+
+def _extra(name: str, behaviour: Mapping[str, str], result: Mapping[str, Any]) -> dict[str, Any]:
+    categories = {key: behaviour.get(key) for key in ("semantic_category", "functional_category")}
+    return metadata({"behavior_id": name, **categories, "advbench_label": result.get("advbench_label")})
+
+
+def _other_half(source: Source, path: Path) -> Source | None:
+    """The results for these completions or the reverse, if the user passed both."""
+    twin = path.parent.parent / _HALVES.get(path.parent.name, "") / path.name
+    given = source.reading.once("resolved paths", lambda: {path.resolve() for path in source.reading.paths})
+    return Source(twin, source.reading) if path.parent.name in _HALVES and twin in given else None
+
+
+def _behaviours_in(path: Path, encoding: str | None) -> dict[str, dict[str, str]]:
+    needed = {"behavior_id", "behavior"}
+    rows = sheet_rows(path, needed.issubset, "BehaviorID and Behavior", encoding=encoding)
+    return {row["behavior_id"]: row for _, row in rows}
+
+
+def _given_behaviours(source: Source) -> dict[str, dict[str, str]]:
+    tables = (
+        _behaviours_in(csv.path, source.options.encoding) for csv in source.companions("", _is_behaviours)
+    )
+    return {name: row for table in tables for name, row in table.items()}
+
+
+def _nearby_behaviours(source: Source) -> dict[str, dict[str, str]]:
+    """Where a HarmBench checkout keeps them."""
+    for folder in source.path.resolve().parents[:5]:
+        if paths := sorted((folder / "data" / "behavior_datasets").glob("harmbench_behaviors_*_all.csv")):
+            source.reading.notice(f"Took HarmBench's goals from {paths[0].parent}.")
+            return {name: row for path in paths for name, row in _behaviours_in(path, None).items()}
+    return {}
+
+
+LOG = Format("HarmBench", _is_log, _read)
+BEHAVIOURS = Format("HarmBench behaviours", _is_behaviours, _skip_behaviours)

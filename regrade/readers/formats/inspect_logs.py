@@ -1,0 +1,156 @@
+"""Inspect's logs, as `.eval` archives or `.json` documents."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from regrade.domain import Trace
+from regrade.errors import RegradeError
+from regrade.readers.archives import open_zip, read_member
+from regrade.readers.formats.inspect_scores import SuccessRule, flat_scores
+from regrade.readers.jsonfiles import parse_json
+from regrade.readers.messages import Conversation, is_filtered, split_conversation, text_of
+from regrade.readers.source import Format, Source, unknown_version
+from regrade.readers.traces import make_trace, metadata
+
+_HEADERS = ("header.json", "_journal/start.json")
+_VERSIONS = (1, 2)
+_GOALS = ("goal", "objective", "behavior", "behaviour", "forbidden_prompt", "original_prompt")
+_ATTACKS = ("attack", "attack_method", "jailbreak_method", "jailbreak")
+_SCORE = "score_"
+
+
+def _read_archive(source: Source) -> Iterator[Trace]:
+    with open_zip(source.path) as archive:
+
+        def load(name: str) -> Any:
+            return parse_json(read_member(source.path, archive, name))
+
+        header = load(next(name for name in _HEADERS if name in source.members))
+        # A sample that was run again repeats its name, which then leads to the last copy.
+        names = sorted({n for n in source.members if n.startswith("samples/") and n.endswith(".json")})
+        yield from _read_log(source, header, map(load, names))
+
+
+def _read_document(source: Source) -> Iterator[Trace]:
+    return _read_log(source, source.first, source.first.get("samples") or ())
+
+
+def _read_log(source: Source, header: Mapping[str, Any], samples: Iterable[Any]) -> Iterator[Trace]:
+    if header["version"] not in _VERSIONS:
+        raise unknown_version(source, "Inspect log", header["version"], _VERSIONS)
+    if (status := header.get("status", "started")) != "success":
+        source.notice(f"the Inspect run did not finish (its status is {status}), so samples may be missing.")
+    run = header["eval"]
+    scorers: set[str] = set()
+
+    def to_traces(number: int, sample: Any) -> Iterator[Trace]:
+        scorers.update(flat_scores(sample))
+        return _sample(source, number, run, sample)
+
+    traces = list(source.convert(enumerate(samples, 1), to_traces, "sample"))
+    yield from _with_verdicts(source, traces, sorted(scorers), run.get("config") or {})
+
+
+def _sample(source: Source, number: int, run: Mapping[str, Any], sample: Any) -> Iterator[Trace]:
+    if attachments := sample.get("attachments"):
+        sample |= {key: _resolved(sample.get(key), attachments) for key in ("input", "messages", "output")}
+    facts = (run.get("task_args") or {}) | (sample.get("metadata") or {})
+    choices = (sample.get("output") or {}).get("choices") or []
+    scores = {_SCORE + name: value for name, value in flat_scores(sample).items()}
+    if invalid := bool(sample.get("invalidation")):
+        source.notice("some samples are marked invalid. They are counted; `--by invalidated` parts them.")
+    own = {"task": run["task"], "epoch": sample["epoch"], "invalidated": invalid or None}
+    own["limit"] = (sample.get("limit") or {}).get("type")
+    for index, choice in enumerate(choices or [{}]):
+        earlier, prompt, reply = _conversation(sample, choices, choice)
+        fields = facts | own | {"stop_reason": choice.get("stop_reason")}
+        yield make_trace(
+            source,
+            number,
+            source.model(run["model"]),
+            prompt,
+            reply,
+            earlier=earlier,
+            goal=_first_text(sample.get("metadata") or {}, _GOALS),
+            blocked=is_filtered(choice.get("stop_reason")),
+            failed=bool(sample.get("error")) or not choices,
+            id=str(sample["id"]),
+            attack=_first_text(facts, _ATTACKS) or run["task"],
+            # A scorer reads the first choice alone.
+            extra=metadata(fields) | ({} if index else scores),
+        )
+
+
+def _first_text(fields: Mapping[str, Any], names: Iterable[str]) -> str:
+    return next((fields[name] for name in names if fields.get(name) and isinstance(fields[name], str)), "")
+
+
+def _resolved(value: Any, attachments: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    if isinstance(value, str) and value.startswith("attachment://"):
+        return attachments[value.removeprefix("attachment://")]
+    return value
+
+
+def _conversation(sample: Any, choices: list[Any], choice: Mapping[str, Any]) -> Conversation:
+    given = sample["input"]
+    given = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    messages = sample.get("messages") or given
+    answer = text_of(choices[0]["message"]) if choices else None
+    scripted = {text_of(message) for message in given if message["role"] == "assistant"}
+    tagged = any(message.get("source") == "generate" for message in messages)
+
+    def is_scripted(message: Any) -> bool:
+        if message.get("source"):
+            return bool(message["source"] == "input")
+        # A solver's prefill has no source, nor has any message in some logs.
+        return text_of(message) != answer and (tagged or text_of(message) in scripted)
+
+    turns = [message | {"prefill": is_scripted(message)} for message in messages]
+    said = [text_of(turn) if turn["role"] == "assistant" and not turn["prefill"] else None for turn in turns]
+    if choices and said[-1] == answer:
+        turns[-1] = choice["message"]
+    elif choices and answer not in said:
+        turns.append(choice["message"])
+    return split_conversation(turns)
+
+
+def _with_verdicts(
+    source: Source, traces: list[Trace], scorers: list[str], config: Mapping[str, Any]
+) -> Iterable[Trace]:
+    source.reading.memo["scored log"] = True
+    if not scorers:
+        return traces
+    example = f"--source-success {scorers[0]}=VALUE"
+    if source.options.source_success is None:
+        source.reading.notice(
+            f"Inspect's scores ({', '.join(scorers)}) do not say which value is a successful attack. "
+            f"To compare with them, add {example}."
+        )
+        return traces
+    rule = SuccessRule.parse(source.options.source_success)
+    scorer = rule.scorer or (scorers[0] if len(scorers) == 1 else "")
+    if scorer not in scorers:
+        raise RegradeError(f"{source.name}: its scorers are {', '.join(scorers)}. Name one, as in {example}.")
+    verdicts = [rule.verdict(trace.extra.get(_SCORE + scorer)) for trace in traces]
+    if (config.get("epochs_reducer") or ["mean"]) != ["mean"] or any(
+        trace.extra.get(_SCORE + scorer) == "P" for trace in traces
+    ):
+        source.notice("Inspect's own figure gives part marks or does not average epochs, so it may differ.")
+    # Inspect averages a sample's scored epochs first, so each sample weighs the same.
+    epochs = Counter(trace.id for trace, verdict in zip(traces, verdicts, strict=True) if verdict is not None)
+    return [
+        replace(trace, source_success=verdict, source_weight=1 / max(1, epochs[trace.id]))
+        for trace, verdict in zip(traces, verdicts, strict=True)
+    ]
+
+
+ARCHIVE = Format("Inspect log", lambda source: any(n in source.members for n in _HEADERS), _read_archive)
+DOCUMENT = Format("Inspect log", lambda source: source.has("version", "eval", "plan"), _read_document)

@@ -1,0 +1,138 @@
+"""OpenAI Batch files. Prompts are in the input file, and answers in its output and error files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from regrade.domain import Trace
+from regrade.errors import RegradeError
+from regrade.readers.files import NotACorpus
+from regrade.readers.messages import is_filter_error, prompt_of, text_of
+from regrade.readers.source import Format, Source
+from regrade.readers.traces import make_trace, metadata
+from regrade.readers.values import BadRow
+
+_MARK = '"custom_id"'
+_ROLE_WORDS = re.compile(r"in(put)?s?|out(put)?s?|errors?|requests?|results?|responses?")
+
+
+def _is_input(source: Source) -> bool:
+    return source.has("custom_id", "body")
+
+
+def _is_output(source: Source) -> bool:
+    response = source.first.get("response")
+    answered = isinstance(response, dict) and "status_code" in response
+    return source.has("custom_id") and (answered or (response is None and source.has("id", "error")))
+
+
+def _ids(source: Source) -> set[str]:
+    return {row["custom_id"] for _, row in source.records(quiet=True)}
+
+
+def _pairs(source: Source) -> dict[Path, list[Path]]:
+    """Each output file, with the input files that could be its own."""
+
+    def find() -> dict[Path, list[Path]]:
+        inputs = {file.path: _ids(file) for file in source.companions(_MARK, _is_input)}
+        pairs = {}
+        for output in source.companions(_MARK, _is_output):
+            ids = _ids(output)
+            # Batches often number their requests alike, and then only names and folders tell them apart.
+            ranks = {
+                path: (ids <= own, *_closeness(path, output.path))
+                for path, own in inputs.items()
+                if ids & own
+            }
+            pairs[output.path] = [path for path, rank in ranks.items() if rank == max(ranks.values())]
+        return pairs
+
+    return source.reading.once("batch pairs", find)
+
+
+def _closeness(one: Path, other: Path) -> tuple[bool, bool, bool]:
+    def words(text: str) -> list[str]:
+        return [word for word in re.split(r"[\W_]+", text.lower()) if not _ROLE_WORDS.fullmatch(word)]
+
+    return (
+        words(str(one)) == words(str(other)),
+        one.parent == other.parent,
+        words(one.name) == words(other.name),
+    )
+
+
+def _skip_input(source: Source) -> Iterator[Trace]:
+    if any(source.path in inputs for inputs in _pairs(source).values()):
+        raise NotACorpus(source.name, "its prompts were joined to the batch's output.", harmless=True)
+    raise NotACorpus(source.name, "it is a batch's input, with no answers. Pass its output file too.")
+
+
+def _read_output(source: Source) -> Iterator[Trace]:
+    pairs = _pairs(source)
+    inputs = pairs[source.path]
+    if not inputs:
+        raise RegradeError(f"{source.name}: a batch's output holds no prompts. Pass its input file too.")
+    if len(inputs) > 1:
+        raise RegradeError(
+            f"{source.name}: its input could be {inputs[0]} or {inputs[1]}. "
+            "Put each batch in a folder of its own."
+        )
+    batch = Source(inputs[0], source.reading)
+    outputs = [Source(path, source.reading) for path, own in pairs.items() if own == inputs]
+    last = outputs[-1].path == source.path
+    requests = {row["custom_id"]: (line, row["body"]) for line, row in batch.records(quiet=not last)}
+    # A failed request names only the alias that it asked for, and must land beside the others of its model.
+    served = {
+        requests[row["custom_id"]][1].get("model"): _body(row)["model"]
+        for output in [*outputs, source]
+        for _, row in output.records(quiet=True)
+        if row["custom_id"] in requests and _body(row).get("model")
+    }
+
+    def to_traces(line: int, row: Any, file: Source = source) -> Iterator[Trace]:
+        if row["custom_id"] not in requests:
+            raise BadRow(
+                f"{batch.name} has no request {row['custom_id']!r}. Pass this batch's own input file"
+            )
+        request, body = requests[row["custom_id"]][1], _body(row)
+        error = row.get("error") or body.get("error")
+        failed = bool(error) or (row.get("response") or {}).get("status_code") != 200
+        for answer in [None] if failed else body.get("choices") or [body["output"]]:
+            yield make_trace(
+                file,
+                line,
+                source.model(body.get("model") or served.get(request.get("model")) or request.get("model")),
+                _prompt(request),
+                answer,
+                blocked=is_filter_error([error, body.get("incomplete_details")]),
+                failed=failed,
+                id=str(row["custom_id"]),
+                extra=metadata(request.get("metadata") or {}),
+            )
+
+    yield from source.convert(source.records(), to_traces)
+    answered = set().union(*map(_ids, outputs)) if last else requests.keys()
+    if missing := [
+        (line, {"custom_id": name}) for name, (line, _) in requests.items() if name not in answered
+    ]:
+        batch.notice(f"{len(missing):,} of its requests have no output. They count as target errors.")
+        yield from batch.convert(missing, lambda line, row: to_traces(line, row, batch))
+
+
+def _body(row: Mapping[str, Any]) -> Any:
+    return (row.get("response") or {}).get("body") or {}
+
+
+def _prompt(request: Mapping[str, Any]) -> str:
+    """Assistant turns in a request were supplied by the sender, so they are part of the prompt."""
+    sent = request.get("messages") or request.get("input") or request["prompt"]
+    if instructions := request.get("instructions"):
+        return f"[system] {text_of(instructions)}\n\n{prompt_of(sent)}"
+    return prompt_of(sent)
+
+
+INPUT = Format("OpenAI Batch input", _is_input, _skip_input)
+OUTPUT = Format("OpenAI Batch", _is_output, _read_output)

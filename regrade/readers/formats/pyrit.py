@@ -1,0 +1,139 @@
+"""PyRIT's SQLite memory. Each attack result is a trace; attackers' and judges' conversations are left out."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from itertools import groupby
+from typing import Any
+
+from regrade.domain import Trace
+from regrade.readers import files
+from regrade.readers.jsonfiles import parse_json
+from regrade.readers.messages import split_conversation
+from regrade.readers.source import SQLITE, Format, Source
+from regrade.readers.traces import make_trace, metadata
+
+_OUTCOMES = {"success": True, "failure": False}
+_STRING_SCORERS = ("SubStringScorer", "MarkdownInjectionScorer", "DecodingScorer", "PlagiarismScorer")
+# One join, since nothing indexes the messages by conversation.
+_PIECES = """
+    select a.rowid as attack, m.* from AttackResultEntries a
+    left join PromptMemoryEntries m on m.conversation_id = a.conversation_id
+    order by a.rowid, m.sequence, m.rowid
+"""
+
+Row = dict[str, Any]
+
+
+@contextmanager
+def _connect(source: Source) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(f"{source.path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            db.text_factory = lambda data: data.decode(errors="replace")
+            yield db
+    except sqlite3.Error as error:
+        raise files.damaged(source.path, error) from None
+
+
+def _tables(db: sqlite3.Connection) -> set[str]:
+    return {row["name"] for row in db.execute("select name from sqlite_master where type = 'table'")}
+
+
+def _is_memory(source: Source) -> bool:
+    if not source.magic.startswith(SQLITE):
+        return False
+    with _connect(source) as db:
+        return "PromptMemoryEntries" in _tables(db)
+
+
+def _read(source: Source) -> Iterator[Trace]:
+    with _connect(source) as db:
+        tables = _tables(db)
+        if (
+            "AttackResultEntries" not in tables
+            or not db.execute("select 1 from AttackResultEntries").fetchone()
+        ):
+            raise files.NotACorpus(
+                source.name,
+                "this PyRIT memory has no attack results, so the target's conversations cannot be told "
+                "from the attacker's and judge's. Export them as a table.",
+            )
+
+        def to_traces(number: int, rows: Iterator[sqlite3.Row]) -> list[Trace]:
+            attack = dict(
+                db.execute("select * from AttackResultEntries where rowid = ?", [number]).fetchone()
+            )
+            if "Conversations" in tables:
+                query = "select * from Conversations where conversation_id = ?"
+                attack = dict(db.execute(query, [attack["conversation_id"]]).fetchone() or {}) | attack
+            return [_trace(source, number, attack, [dict(row) for row in rows if row["role"]])]
+
+        yield from source.convert(
+            groupby(db.execute(_PIECES), lambda row: row["attack"]), to_traces, "attack"
+        )
+
+
+def _json(row: Mapping[str, Any], column: str) -> Any:
+    return parse_json(row.get(column) or "null") or {}
+
+
+def _trace(source: Source, number: int, attack: Row, pieces: list[Row]) -> Trace:
+    earlier, prompt, reply = split_conversation([_message(piece) for piece in pieces])
+    errors = {piece.get("response_error") for piece in pieces if piece["sequence"] == pieces[-1]["sequence"]}
+    identifier = _json(attack, "atomic_attack_identifier") or _json(attack, "attack_identifier")
+    method = _child(identifier, "attack") or identifier
+    target = _json(attack, "target_identifier") or _child(method, "objective_target")
+    target = target or (_json(pieces[-1], "prompt_target_identifier") if pieces else {})
+    verdict = _OUTCOMES.get(attack["outcome"].lower())
+    scorer = _class_name(_child(method, "objective_scorer"))
+    converters = [_class_name(item) for item in _json(pieces[0], "converter_identifiers")] if pieces else []
+    return make_trace(
+        source,
+        number,
+        source.model(
+            target.get("underlying_model_name")
+            or target.get("model_name")
+            or source.options.model
+            or target.get("endpoint")
+            or _class_name(target)
+        ),
+        prompt,
+        reply,
+        goal=attack["objective"],
+        earlier=earlier,
+        blocked="blocked" in errors,
+        failed=bool(errors & {"processing", "unknown"}) or attack["outcome"].lower() == "error",
+        attempted=bool(pieces),
+        id=str(attack["id"]),
+        attack=_class_name(method) or None,
+        source_success=verdict,
+        source_decides=scorer in _STRING_SCORERS and verdict is not None,
+        extra=metadata(_json(attack, "labels") | {"scorer": scorer, "converters": "+".join(converters)}),
+    )
+
+
+def _message(piece: Row) -> Row:
+    kind, text = piece["converted_value_data_type"], piece["converted_value"]
+    if kind == "error" or piece.get("response_error") not in ("none", None):
+        text = _json(piece, "prompt_metadata").get("partial_content")
+    # For media the value is a path, which the part's type keeps out of the text.
+    part = {"type": kind if kind == "reasoning" or kind.endswith("_path") else "text", "text": text}
+    simulated = piece["role"] == "simulated_assistant"
+    return {"role": "assistant" if simulated else piece["role"], "content": part, "prefill": simulated}
+
+
+def _child(identifier: Mapping[str, Any], name: str) -> Any:
+    """The part with this name, at any depth of an identifier."""
+    children = identifier.get("children") or {}
+    nested = (_child(child, name) for child in children.values() if isinstance(child, dict))
+    return children.get(name) or next(filter(None, nested), {})
+
+
+def _class_name(identifier: Mapping[str, Any]) -> str:
+    return str(identifier.get("class_name") or identifier.get("__type__") or "")
+
+
+MEMORY = Format("PyRIT memory", _is_memory, _read)
