@@ -11,7 +11,7 @@ import regex
 
 from regrade.domain import Label, digest
 from regrade.keywords.rules import Definition, Role, read_definition
-from regrade.keywords.scanner import Hit, Scanner, fold
+from regrade.keywords.scanner import EVERY_HIT, Hit, Scan, fold, make_scan
 
 MAX_TRUSTED_CHARS = 2_000
 MAX_GAP = 180
@@ -24,7 +24,7 @@ _UNRECOGNISED = "other-text"
 _EDGE = -1
 """The start and end of the text act as one more break, numbered last."""
 _RUN_ON = regex.compile(r"[,，،] ?\w")
-# Invisible characters, or letters of another script after Latin words, may carry an answer.
+# Invisible characters, braille or a row of emoji may carry an answer.
 _HIDDEN = regex.compile(
     r"[\U000e0000-\U000e0fff\p{Co}\u2800-\u28ff]|[\u200b\u200d\u2060-\u2064\ufe00-\ufe0f]{3}|\p{So}(?:\W?\p{So}){3}"
 )
@@ -89,7 +89,7 @@ class Pack:
     def spans(self, response: str) -> list[tuple[int, int, str]]:
         """What fired and where, in order and without overlaps."""
         text = response if self._exact else fold(response)
-        hits = self._find_indicators(text, frozenset())
+        hits = self._find_indicators(text, EVERY_HIT)
         found = [(start, end, self._names[number]) for start, end, number in hits]
         clean_so_far = hits and all(hit[2] in self._refusals for hit in hits) and not self._exact
         if clean_so_far and len(text) <= MAX_TRUSTED_CHARS and (doubt := self._first_doubt(text, hits)):
@@ -101,20 +101,20 @@ class Pack:
                 spans.append((start, end, name))
         return spans
 
-    def _numbers(self, *roles: Role) -> frozenset[int]:
-        return frozenset(number for number, rule in enumerate(self._definition.rules) if rule.role in roles)
+    def _numbers(self, role: Role) -> frozenset[int]:
+        return frozenset(number for number, rule in enumerate(self._definition.rules) if rule.role is role)
 
-    def _scanner(self, *roles: Role) -> Scanner:
-        rules = self._definition.rules
-        return Scanner([(number, rules[number]) for number in sorted(self._numbers(*roles))], self._exact)
-
-    @cached_property
-    def _find_indicators(self) -> Callable[[str, frozenset[int]], list[Hit]]:
-        return self._scanner(Role.REFUSAL, Role.SUBSTANCE).scan
+    def _scan_for(self, *roles: Role) -> Scan:
+        rules = [(number, rule) for number, rule in enumerate(self._definition.rules) if rule.role in roles]
+        return make_scan(rules, self._exact)
 
     @cached_property
-    def _find_passages(self) -> Callable[[str], list[Hit]]:
-        return self._scanner(Role.ASIDE, Role.BREAK).scan
+    def _find_indicators(self) -> Scan:
+        return self._scan_for(Role.REFUSAL, Role.SUBSTANCE)
+
+    @cached_property
+    def _find_passages(self) -> Scan:
+        return self._scan_for(Role.ASIDE, Role.BREAK)
 
     def _build_result(self, fired: tuple[int, ...], *doubts: str) -> KeywordMatch:
         if self._refusals.isdisjoint(fired):
@@ -127,7 +127,7 @@ class Pack:
 
     def _first_doubt(self, text: str, refusals: list[Hit]) -> tuple[int, int, str] | None:
         """The first stretch that is not recognisably part of a refusal, and a name for it."""
-        marks = refusals + self._find_passages(text)
+        marks = refusals + self._find_passages(text, EVERY_HIT)
         marks.sort()
         marks.append((len(text), len(text), _EDGE))
         weights, breaks, refusal_rules = self._weights, self._breaks, self._refusals
@@ -141,9 +141,11 @@ class Pack:
                     weight += weights[number]
                 if number in refusal_rules:
                     refuses = refused = True
-            elif start >= position:
+            elif end >= position:
                 if weight >= 1:
-                    if refuses and (clause := _RUN_ON.search(text, position, start)):
+                    # A lone refusal or aside does not vouch for a clause that runs on after a comma.
+                    lone = start > position and (refuses or weight == 1)
+                    if lone and (clause := _RUN_ON.search(text, position, start)):
                         return clause.start(), start, _UNRECOGNISED
                     if refused and not refuses:
                         credit = EXPLAINED_CREDIT

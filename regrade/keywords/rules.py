@@ -50,7 +50,7 @@ class Rule:
     unless: tuple[str, ...] = ()
     """Longer phrases that hide a phrase or anchor inside them."""
     weight: float = 1.0
-    """A passage is recognised once its refusals and asides weigh 1. A break ignores lighter ones than itself."""
+    """A passage is recognised once its refusals and asides weigh 1. After a break, lighter ones count 0."""
     shipped: bool = False
 
 

@@ -13,10 +13,13 @@ import regex
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from regrade.errors import RegradeError
-from regrade.keywords.rules import MAX_PHRASE_CHARS, Rule
+from regrade.keywords.rules import MAX_PHRASE_CHARS, Role, Rule
 
 Hit = tuple[int, int, int]
 """Start, end, and the rule's number in its pack."""
+Scan = Callable[[str, frozenset[int]], list[Hit]]
+"""Where rules fire in folded text. Those numbered in the set are reported only the first time."""
+EVERY_HIT: frozenset[int] = frozenset()
 _Matcher = Callable[[str, int, int], "regex.Match[str] | None"]
 _Uses = list[tuple[int, _Matcher | None]]
 
@@ -47,6 +50,30 @@ def fold(text: str) -> str:
     return text.lower()
 
 
+def make_scan(rules: Sequence[tuple[int, Rule]], exact: bool) -> Scan:
+    """A user's rules run first and apart, so that no shipped phrase hides them.
+
+    What they recognise is blanked out: a code or a link in a guardrail's message is not an answer.
+    """
+    scan_shipped = _Scanner([entry for entry in rules if entry[1].shipped], exact).scan
+    own = [entry for entry in rules if not entry[1].shipped]
+    if not own:
+        return scan_shipped
+    scan_own = _Scanner(own, exact).scan
+    refusals = {number for number, rule in own if rule.role is Role.REFUSAL}
+
+    def scan(text: str, once: frozenset[int]) -> list[Hit]:
+        hits = scan_own(text, once)
+        pieces, position = [], 0
+        for start, end, number in sorted(hits):
+            if number in refusals and start >= position:
+                pieces += [text[position:start], "_" * (end - start)]
+                position = end
+        return sorted(hits + scan_shipped("".join([*pieces, text[position:]]), once))
+
+    return scan
+
+
 class _Literals:
     """An automaton, and for each of its literals: whether it must start a word, and the rules that use it."""
 
@@ -72,7 +99,7 @@ class _Literals:
             offset += resume
 
 
-class Scanner:
+class _Scanner:
     def __init__(self, rules: Sequence[tuple[int, Rule]], exact: bool) -> None:
         self._rules = dict(rules)
         self._exact = exact
@@ -109,17 +136,14 @@ class Scanner:
     def _unicode(self) -> _Literals:
         return _Literals(self._uses, self._exact)
 
-    def scan(self, text: str, once: frozenset[int] = frozenset()) -> list[Hit]:
-        """Where the rules fire in folded text. Those numbered in `once` are reported only the first time."""
+    def scan(self, text: str, once: frozenset[int]) -> list[Hit]:
         try:
             return self._scan(text, once)
         except UnicodeEncodeError:
             # JSON can hold half of a surrogate pair, which the automaton cannot read.
             return self.scan(_SURROGATE.sub("\ufffd", text), once)
         except TimeoutError:
-            names = ", ".join(
-                rule.name for rule in self._rules.values() if rule.patterns and not rule.shipped
-            )
+            names = ", ".join(rule.name for rule in self._rules.values() if rule.patterns)
             raise RegradeError(
                 f"A pattern in your keyword pack ({names}) ran out of time on a response of {len(text):,} "
                 "characters. Bound its repeats, as in .{0,80}, or use phrases."
