@@ -17,8 +17,8 @@ WITH_DB = $${REGRADE_DB:+--db "$$REGRADE_DB"}
 
 # CORPUS is one path if it exists, and otherwise a list of paths or patterns.
 regrade: .venv/.installed
-	if [ -e "$$REGRADE_CORPUS" ] || [ -z "$$(ls -d $$REGRADE_CORPUS 2>/dev/null)" ]; \
-	then set -- "$$REGRADE_CORPUS"; else set -- $$REGRADE_CORPUS; fi; \
+	set -- $$REGRADE_CORPUS; \
+	if [ $$# -gt 0 ] && { [ -e "$$REGRADE_CORPUS" ] || [ ! -e "$$1" ]; }; then set -- "$$REGRADE_CORPUS"; fi; \
 	$(BIN)/regrade run $${REGRADE_GRADER:+--grader "$$REGRADE_GRADER"} $(WITH_DB) $(ARGS) -- "$$@"
 
 spot-check: .venv/.installed
