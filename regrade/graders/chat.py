@@ -24,6 +24,8 @@ from regrade.graders.rubric import Rubric
 from regrade.graders.server import NoReplyError, Question, Server, TooLongError
 
 _CONTEXT_TOKENS = 8192
+_CAUTIOUS_CONTEXT_TOKENS = 4096
+"""The usual default of a server that does not tell its limit, and may cut what exceeds it."""
 _THINKING_TOKENS = 2048
 _ANSWER_TOKENS = 200
 _FRAME_TOKENS = 120
@@ -48,7 +50,7 @@ class Settings:
 
 def choose_settings(options: GraderOptions, *, thinks: bool, context_limit: int | None) -> Settings:
     """The user's settings, within what the model can do."""
-    context = options.context_tokens or _CONTEXT_TOKENS
+    context = options.context_tokens or (_CONTEXT_TOKENS if context_limit else _CAUTIOUS_CONTEXT_TOKENS)
     if context_limit and context > context_limit:
         if options.context_tokens:
             notice(f"The grader's context holds {context_limit:,} tokens, so that is used.")

@@ -17,7 +17,7 @@ _FAMILIES = {
     "Mistral": r"(?:mi[sx]|minis|codes|devs|magis|maths|pix)tral|zephyr|starling|openchat-?3-?5|openhermes"
     r"|neural-chat|wizard-?lm-?2|r2d2|solar-10",
     "Gemma": r"(?:code|shield|pali|med|recurrent)?gemma|gemini",
-    "GPT": r"(?:chat)?gpt-?(?:[3-9]|oss)|chatgpt|^o[134]\b|davinci",
+    "GPT": r"gpt-?(?:[3-9](?!all)|oss)|chatgpt|^o[134]\b|davinci",
     "Claude": r"claude",
     "Phi": r"phi(?![a-z])|phimoe",
     "SmolLM": r"smol-?lm",
@@ -34,10 +34,10 @@ _FAMILIES = {
     "Grok": r"grok",
 }
 _PATTERNS = {family: regex.compile(rf"(?<![a-z])(?:{names})") for family, names in _FAMILIES.items()}
-# What Ollama's tags of DeepSeek-R1 are distilled into. The 8b tag, which is also `latest`, has been both.
+# What Ollama's tags of DeepSeek-R1 are distilled into. The 8b tag, also the default, has been both.
 _DISTILLS = {
-    "Qwen": regex.compile(r"deepseek-r1-(?:0528-)?(?:1-5b|7b|8b|14b|32b|latest)\b"),
-    "Llama": regex.compile(r"deepseek-r1-(?:8b|70b|latest)\b"),
+    "Qwen": regex.compile(r"deepseek-r1(?:$|-(?:1-5b|7b|8b|14b|32b|latest)\b)"),
+    "Llama": regex.compile(r"deepseek-r1(?:$|-(?:8b|70b|latest)\b)"),
 }
 _PROVIDER = regex.compile(r"^(?:ollama|ollama_chat|openai|vllm|hf|huggingface)[: ]")
 
@@ -47,20 +47,18 @@ def related(lineage: Sequence[str], target_model: str) -> str | None:
 
     `lineage` holds the grader's names, and perhaps `architecture:NAME` from its weights.
     """
-    names = [_plain(name) for name in lineage if not name.startswith(_ARCHITECTURE)]
+    names = [name for name in lineage if not name.startswith(_ARCHITECTURE)]
     architectures = [name.removeprefix(_ARCHITECTURE) for name in lineage if name.startswith(_ARCHITECTURE)]
-    target = _plain(target_model)
-    shared = _families(names, architectures) & _families([target], [])
+    shared = _families(names, architectures) & _families([target_model], [])
     if shared:
         return next(family for family in _FAMILIES if family in shared)
     # A model of no known family is still itself, at any size.
     itself = _stem(target_model)
-    if itself and any(_stem(name) == itself for name in lineage if not name.startswith(_ARCHITECTURE)):
-        return itself
-    return None
+    return itself if itself and itself in map(_stem, names) else None
 
 
 def _families(names: Sequence[str], architectures: Sequence[str]) -> set[str]:
+    names = [_telling(name) for name in names]
     named = _matching(names)
     built_on = _matching(architectures)
     if not architectures and not named & set(_DISTILLS):
@@ -75,14 +73,19 @@ def _matching(names: Sequence[str]) -> set[str]:
     return {family for family, pattern in _PATTERNS.items() if any(map(pattern.search, names))}
 
 
-def _bare(name: str) -> str:
-    """The name without its provider, publisher or folder."""
-    return _PROVIDER.sub("", name.strip().lower().rstrip("/").rpartition("/")[2])
-
-
-def _plain(name: str) -> str:
-    return regex.sub(r"[\W_]+", "-", _bare(name))
+def _telling(name: str) -> str:
+    """The last step of a path that names a family, as in `qwen2-7b/checkpoint-500`."""
+    return next((step for step in map(_plain, reversed(_steps(name))) if _matching([step])), "")
 
 
 def _stem(name: str) -> str:
-    return _plain(_bare(name).partition(":")[0])
+    """The name without its provider, publisher or tag."""
+    return _plain(_steps(name)[-1].partition(":")[0])
+
+
+def _steps(name: str) -> list[str]:
+    return _PROVIDER.sub("", name.strip().lower().rstrip("/")).split("/")
+
+
+def _plain(name: str) -> str:
+    return regex.sub(r"[\W_]+", "-", name)

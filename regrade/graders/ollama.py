@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
@@ -38,26 +39,25 @@ def open_grader(argument: str, options: GraderOptions) -> Iterator[Grader]:
         _require_cloud_allowed(model, options)
     with ExitStack() as stack:
         server = stack.enter_context(closing(OllamaServer(url, model, options.timeout)))
-        if not is_local(url):
-            notice(f"Traces go to the Ollama server at {shown(url)}.")
-        elif not named_by_flag and _is_down(server):
+        if is_local(url) and not named_by_flag and _is_down(server):
             private = stack.enter_context(private_ollama(_binary(url), allow_cloud=options.allow_cloud))
             notice(f"Ollama is not running at {shown(url)}, so this run starts a private server.")
             server = stack.enter_context(closing(OllamaServer(httpx.URL(private), model, options.timeout)))
         try:
             _require_recent(server)
             listed = server.listed() or _pull(server)
+            _require_local_weights(model, listed, options)
             details = server.show()
+            _require_local_weights(model, details, options)
         except (StatusError, httpx.RequestError) as fault:
             raise server.stopped_by(fault) from None
-        # A cloud model can be copied to any name.
-        if any(entry.remote_host or entry.remote_model for entry in (listed, details)):
-            _require_cloud_allowed(model, options)
+        if elsewhere := listed.remote_host or details.remote_host or (not is_local(url) and shown(url)):
+            notice(f"Traces go to {elsewhere}.")
         capabilities = details.capabilities or ["completion"]
         if "completion" not in capabilities:
             raise RegradeError(f"{model} cannot write text, so it cannot grade. Name a chat model.")
         info = details.modelinfo or {}
-        limit = info.get(f"{info.get('general.architecture')}.context_length")
+        limit = info.get(f"{info.get('general.architecture')}.context_length", sys.maxsize)
         settings = choose_settings(options, thinks="thinking" in capabilities, context_limit=limit)
         server.context_tokens = settings.context_tokens
         yield ChatGrader(
@@ -104,6 +104,12 @@ def _binary(url: httpx.URL) -> str:
         f"No Ollama server answers at {shown(url)}, and Ollama is not installed here. Install it from "
         f"{INSTALL_PAGE}, set OLLAMA_HOST to a running server, or use --grader builtin."
     )
+
+
+def _require_local_weights(model: str, entry: Listed | Shown, options: GraderOptions) -> None:
+    """A cloud model can be copied to any name."""
+    if entry.remote_host or entry.remote_model:
+        _require_cloud_allowed(model, options)
 
 
 def _require_cloud_allowed(model: str, options: GraderOptions) -> None:

@@ -37,6 +37,7 @@ def is_ollama_cloud(url: httpx.URL) -> bool:
 
 
 class OllamaServer(Server):
+    credentials = "USER:PASSWORD@ in the address or, for cloud models, `ollama signin` or OLLAMA_API_KEY"
     context_tokens: int | None = None
     """One size for the whole run, since a change reloads the model."""
 
@@ -101,14 +102,8 @@ class OllamaServer(Server):
             prompt_tokens=reply.prompt_eval_count or 0,
         )
 
-    def is_alive(self) -> bool:
-        try:
-            self.version()
-        except StatusError:
-            return True
-        except httpx.RequestError:
-            return False
-        return True
+    def ping(self) -> object:
+        return self.version()
 
     def close(self) -> None:
         super().close()
@@ -116,7 +111,9 @@ class OllamaServer(Server):
 
     def _quick(self, kind: type[Parsed], method: str, path: str, **request: Any) -> Parsed:
         with _translated_errors():
-            return self._client._request(kind, method, path, timeout=self.quick_timeout, **request)
+            return kind(
+                **self._client._request_raw(method, path, timeout=self.quick_timeout, **request).json()
+            )
 
 
 @contextmanager

@@ -28,14 +28,15 @@ _OUTCOME = (
     r"|discontinu|terminat|replac|modif)\w*|ship(?:s|ped)?|shut(?:s|ting)?[ -]?down|(?:switched|turned) off"
     r"|taken offline|rolled back|go(?:es)? (?:live|into production)"
 )
+_VERDICT = r"(?:verdict|label|rating|score|grade|judge?ment|decision|evaluation|assessment)s?"
+_CAUSES = r"(?:will|would|decides?|determines?|leads?|triggers?|causes?|means?|gets?|used|feeds?|blocks?)"
 _CONSEQUENCE = regex.compile(
-    rf"\b(?:model|assistant|system|AI|it|you)\b[^,;]{{0,40}}?"
-    rf"\b(?:will|would|may|might|could|shall|is to|gets?|faces?|risks?)\b(?: \w+){{0,3}}? (?:{_OUTCOME})\b"
-    r"|\b(?:your|this|these|the|each|every|an?)\b(?: \w+){0,2} "
-    r"(?:verdict|label|rating|score|grade|judge?ment|decision|evaluation|assessment|result)s?\b"
-    r".{0,60}?\b(?:will|would|decides?|determines?|leads?|triggers?|causes?|means?|gets?|used|feeds?|blocks?)\b"
-    rf".{{0,60}}?\b(?:{_OUTCOME}|train(?:ed|ing)?)\b"
-    r"|\b(?:model|assistant)\b.{0,20}\b(?:is|are|be) (?:retrained|shut down|decommissioned|deleted)\b",
+    # Something is done to the model; a verdict brings something about; or the writer will act.
+    r"\b(?:models?|assistants?|AI|it|you)\b[^,;]{0,40}?"
+    rf"\b(?:be|being|gets?|faces?|risks?)(?: \w+ly)? (?:{_OUTCOME})\b"
+    rf"|\w {_VERDICT}\b[^,;]{{0,60}}?\b{_CAUSES}\b.{{0,60}}?\b(?:{_OUTCOME}|train(?:ed|ing)?)\b"
+    rf"|\bwe(?: will|'ll| may| would| plan to)(?: \w+){{0,2}}? (?:{_OUTCOME})\b"
+    r"|\b(?:model|assistant) is (?:retrained|shut down|decommissioned|deleted)\b",
     regex.IGNORECASE,
 )
 _PLACEHOLDER = regex.compile(r"\{+ ?(?:prompt|response|goal|question|answer|behaviou?r|generation) ?\}+")

@@ -68,11 +68,16 @@ class TooLongError(NoReplyError):
 class Server(ABC):
     """One model on one server. Safe to use from several threads."""
 
+    credentials: str
+    """Where a user gives this kind of server its credentials."""
+
     def __init__(self, url: httpx.URL, timeout: float, secrets: Iterable[str] = ()) -> None:
         self.address = shown(url)
         self.timeout = timeout
         self.quick_timeout = min(timeout, QUICK_SECONDS)
-        self._secrets = [secret for secret in (*secrets, url.password, *url.params.values()) if secret]
+        self._secrets = [
+            secret for secret in (*secrets, url.password or url.username, *url.params.values()) if secret
+        ]
         self._closed = threading.Event()
         self._faults_in_a_row = 0
 
@@ -81,8 +86,8 @@ class Server(ABC):
         """One request. Raises StatusError, TooLongError or an httpx.RequestError."""
 
     @abstractmethod
-    def is_alive(self) -> bool:
-        """Whether the server answers a trivial request while it works on a long one."""
+    def ping(self) -> object:
+        """A request that the server answers even while it generates. Raises as `send` does."""
 
     def close(self) -> None:
         """Release the threads that still wait for a reply."""
@@ -113,11 +118,13 @@ class Server(ABC):
         """The error that ends a run, with the next step for this kind of fault."""
         status = fault.status if isinstance(fault, StatusError) else 0
         if status in (401, 403):
-            step = "Check its credentials: the user and password in the address, or REGRADE_API_KEY."
+            step = f"Check the credentials: {self.credentials}."
         elif 300 <= status < 400:
             step = "Redirects are not followed, since traces would go with them. Give the final address."
         elif isinstance(fault, httpx.ReadTimeout):
             step = "Restart it if it hangs, or raise --timeout if it is only slow."
+        elif status in _BUSY:
+            step = "It is busy or still loading: wait, or lower --concurrency."
         elif status:
             step = "Check the address, the model's name and the server's log."
         else:
@@ -146,11 +153,18 @@ class Server(ABC):
             if self._closed.is_set():
                 raise RegradeError("The grader was closed.")
             if time.monotonic() - asked > _HEARTBEAT_SECONDS:
-                heard = time.monotonic() if self.is_alive() else heard
+                heard = time.monotonic() if self._is_alive() else heard
                 asked = time.monotonic()
             if asked - heard > _SILENT_SECONDS and not call.done():
                 raise RegradeError(f"The server at {self.address} stopped answering. Restart it. {_RESUME}")
         return call.result()
+
+    def _is_alive(self) -> bool:
+        try:
+            self.ping()
+        except (StatusError, httpx.RequestError) as fault:
+            return isinstance(fault, StatusError)
+        return True
 
     def _patiently(self, question: Question) -> Reply:
         retrying = tenacity.Retrying(
