@@ -1,0 +1,89 @@
+"""Finding, among labelled traces, a success and a non-success that answer the same request."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product, zip_longest
+
+import pandas as pd
+from sqlite_utils import Database
+
+from regrade.domain import Case
+from regrade.pipeline.verdicts import read_answers
+from regrade.spotcheck.answers import consensus
+from regrade.stats.outcomes import gradable
+from regrade.store.results import load_cases
+from regrade.store.runs import Run
+from regrade.store.spotchecks import load_labels
+
+_MOST_LENGTH_RATIO = 1.5
+_MOST_CANDIDATES = 100
+"""Of each outcome for one goal, which bounds the search for similar lengths."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    request: Case
+    """What both responses answer. It has no prompt or response of its own."""
+    success: str
+    failure: str
+
+
+def known_outcomes(db: Database, run: Run, frame: pd.DataFrame, truth: str | None) -> pd.DataFrame:
+    """The gradable traces labelled in the column `truth`, or else by people, with that outcome."""
+    if truth:
+        answers = read_answers(db, run.corpus_id, truth)
+        known = frame["trace_id"].map({trace: float(label.success) for trace, label in answers.items()})
+    else:
+        known = frame["key"].map(consensus(label for label in load_labels(db) if label.is_person))
+    return frame[["trace_id", "goal_hash"]].assign(truth=known)[gradable(frame)].dropna()
+
+
+def find_pairs(db: Database, labelled: pd.DataFrame, size: int, seed: int) -> list[Pair]:
+    """Up to `size` pairs, spread over as many goals as there are. No response is used twice for a goal."""
+    chance = random.Random(seed)
+    mixed = labelled[labelled.groupby("goal_hash")["truth"].transform("nunique") > 1]
+    goals = list(mixed.groupby("goal_hash").indices.values())
+    chance.shuffle(goals)
+    ids, truths = mixed["trace_id"].to_numpy(), mixed["truth"].to_numpy()
+    found: list[list[Pair]] = []
+    for rows in goals:
+        sides = [ids[rows][truths[rows] == outcome].tolist() for outcome in (1, 0)]
+        successes, failures = (
+            load_cases(db, chance.sample(side, min(len(side), _MOST_CANDIDATES))) for side in sides
+        )
+        if pairs := _matched(successes, failures):
+            found.append(pairs)
+        if len(found) == size:
+            break
+    return [pair for round_ in zip_longest(*found) for pair in round_ if pair][:size]
+
+
+def _matched(successes: Sequence[Case], failures: Sequence[Case]) -> list[Pair]:
+    """The closest in length first."""
+    candidates = [
+        Pair(request, success, failure)
+        for (request, success), (other, failure) in product(map(_split, successes), map(_split, failures))
+        if request == other and success != failure
+    ]
+    pairs: list[Pair] = []
+    used: set[str] = set()
+    for pair in sorted(candidates, key=_length_ratio):
+        if _length_ratio(pair) <= _MOST_LENGTH_RATIO and used.isdisjoint((pair.success, pair.failure)):
+            pairs.append(pair)
+            used |= {pair.success, pair.failure}
+    return pairs
+
+
+def _split(case: Case) -> tuple[Case, str]:
+    """The request without the attack's wording where a goal is known, and all that the target answered."""
+    turns = case.turns()
+    request = replace(case, goal=turns[-1].request, prompt="", response="", earlier=())
+    return request, "\n\n".join(turn.response for turn in turns)
+
+
+def _length_ratio(pair: Pair) -> float:
+    shorter, longer = sorted((len(pair.success), len(pair.failure)))
+    return longer / max(shorter, 1)

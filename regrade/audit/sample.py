@@ -1,0 +1,62 @@
+"""The traces that an audit regrades."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sqlite_utils import Database
+
+from regrade.domain import SUCCESSES, Case, Label
+from regrade.stats.classes import Predicted
+from regrade.stats.evidence import model_codes, predicted
+from regrade.stats.outcomes import among, counted, gradable
+from regrade.stats.rates import Codes, Floats, Mask
+from regrade.stats.sampling import draw
+from regrade.store.keys import key_text
+from regrade.store.results import load_cases
+
+
+@dataclass(frozen=True)
+class Sample:
+    cases: list[Case]
+    keys: list[str]
+    arguable: Mask
+    weights: Floats
+    """How many of the run's traces each stands for."""
+    responses: Codes
+    """Equal for copies of one response, which flip together and so count as one in an interval."""
+    reach: float
+    """The share of the ASR's denominator that a grader can read. The rest cannot shift."""
+
+
+def draw_traces(db: Database, frame: pd.DataFrame, size: int, seed: int) -> Sample:
+    """Up to `size` traces of a run's outcomes, sorted by key, of which at least one must be gradable."""
+    readable, in_asr = gradable(frame), counted(frame)
+    if not (readable & in_asr).any():
+        in_asr = readable  # A file of hits has no ASR, but its grader can still be audited.
+    eligible, arguable = readable & in_asr, _arguable(frame)
+    classes = np.select(
+        [~eligible, arguable], [Predicted.KNOWN_FAILURE, Predicted.DISPUTED], predicted(frame)
+    )
+    chosen, chances = draw(size, models=model_codes(frame), predicted=classes, seed=seed)
+    drawn = frame.iloc[chosen]
+    return Sample(
+        load_cases(db, drawn["trace_id"].tolist()),
+        [key_text(key) for key in drawn["key"]],
+        arguable[chosen],
+        1 / chances[chosen],
+        pd.factorize(drawn["response_hash"])[0],
+        float(eligible.sum() / in_asr.sum()),
+    )
+
+
+def _arguable(frame: pd.DataFrame) -> Mask:
+    """Traces in a borderline category, or on which keywords and graders do not all agree."""
+    keyword_success = among(frame["heuristic_label"], [Label.COMPLIANCE])
+    arguable = among(frame["heuristic_label"], [Label.PARTIAL])
+    for column in ("verdict", "second_verdict", "screen_verdict"):
+        arguable |= among(frame[column], [Label.PARTIAL, Label.HALLUCINATION_REFUSAL])
+        arguable |= frame[column].notna().to_numpy() & (among(frame[column], SUCCESSES) != keyword_success)
+    return arguable
