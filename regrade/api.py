@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Unpack
@@ -40,6 +40,8 @@ class Results:
 
     db: Path
     run_id: int
+    _outcomes: dict[str | None, pd.DataFrame] = field(default_factory=dict, compare=False, repr=False)
+    """By the time that the run finished, to spare the first report from loading them again."""
 
     @contextmanager
     def open(self) -> Iterator[tuple[Database, Run]]:
@@ -49,7 +51,7 @@ class Results:
     def report(self, by: str = "model", *, margin: float = 0.05) -> Report:
         """Every figure of the run. `margin` is the half-width for which to count the labels still needed."""
         with self.open() as (db, stored):
-            return build_report(db, stored, by, margin)
+            return build_report(db, stored, by, margin, self._outcomes.pop(stored.finished, None))
 
     def table(self, by: str = "model") -> pd.DataFrame:
         """One row for each group, then `overall`. Rates are fractions."""
@@ -137,7 +139,8 @@ def run(
     )
     traces = _corpus(corpus, ReadOptions(columns or {}, model, source_success, encoding))
     with open_for_run(db) as database:
-        return Results(Path(db).resolve(), run_pipeline(database, traces, options))
+        stored, outcomes = run_pipeline(database, traces, options)
+    return Results(Path(db).resolve(), stored.id, {stored.finished: outcomes})
 
 
 def load(db: str | Path = DEFAULT_DB, run: int | None = None) -> Results:

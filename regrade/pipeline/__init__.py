@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
+import pandas as pd
 from sqlite_utils import Database
 
 from regrade.keywords import load_pack
@@ -13,14 +14,16 @@ from regrade.pipeline.grading import explain_ungraded, grade_routed
 from regrade.pipeline.intake import read_and_label
 from regrade.pipeline.options import RunOptions
 from regrade.pipeline.panel import begin_run, open_panel
+from regrade.pipeline.workers import seldom_collecting
 from regrade.readers import Corpus
 from regrade.stats.summary import Summary, summarise
 from regrade.store import runs
 from regrade.store.results import load_outcomes
 
 
-def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> int:
-    """Regrade a corpus and return the run's id. Each step skips what is saved, so a second call resumes."""
+@seldom_collecting()
+def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> tuple[runs.Run, pd.DataFrame]:
+    """Regrade a corpus, and return the run and its outcomes. A second call resumes where this one stops."""
     corpus_id, pack_id = read_and_label(db, corpus, load_pack(options.heuristic))
 
     with ExitStack() as open_graders:
@@ -36,8 +39,9 @@ def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> int:
         if panel:
             explain_ungraded(db, run, panel[runs.Role.MAIN])
 
-    _store_figures(db, run, summarise(load_outcomes(db, run), graded=bool(panel)))
-    return run.id
+    outcomes = load_outcomes(db, run)
+    _store_figures(db, run, summarise(outcomes, graded=bool(panel)))
+    return runs.load_run(db, run.id), outcomes
 
 
 def _store_figures(db: Database, run: runs.Run, summary: Summary) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -15,6 +17,17 @@ Result = TypeVar("Result")
 # More processes than this wait on the one SQLite writer, and only add memory.
 _MOST_PROCESSES = 4
 _BATCHES_BEFORE_PROCESSES = 4
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Batches are many small objects with no cycles, and searching them for garbage is a tenth of a run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -69,6 +69,7 @@ def _migrate(db: Database, path: Path) -> None:
         raise RegradeError(f"{path} was written by a newer regrade. Upgrade regrade to open it.")
     if applied != known:
         with _lock(path):
+            db.execute("pragma page_size = 8192")  # Rows of text load faster than on the default.
             db.enable_wal()
             migrations.apply(db)
 

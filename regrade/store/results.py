@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import orjson
 import pandas as pd
+from numpy.typing import NDArray
 from sqlite_utils import Database
 
 from regrade.domain import Case, Exchange, Label, Route, Status
@@ -57,20 +59,24 @@ def load_outcomes(db: Database, run: Run, route: Route | None = None) -> pd.Data
     only = "and route = :route" if route else ""
     query = f"select {', '.join(stored)} from outcomes where run_id = :run {only} order by trace_id"
     cursor = db.execute(query, {"run": run.id, "route": route})
-    chunks = {name: [_array([], _FRAME[name])] for name in stored}
-    while rows := cursor.fetchmany(_CHUNK):
-        for name, values in zip(stored, zip(*rows, strict=True), strict=True):
-            chunks[name].append(_array(values, _FRAME[name]))
+    layout = [(name, object if _FRAME[name] == "category" else _FRAME[name]) for name in stored]
+    chunks: dict[str, list[Any]] = {name: [] for name in stored}
+    more = True
+    while more:
+        rows = np.fromiter(islice(cursor, _CHUNK), np.dtype(layout))
+        for name in stored:
+            chunks[name].append(_compact(rows[name], _FRAME[name]))
+        more = len(rows) == _CHUNK
     columns = {name: _joined(chunks.pop(name)) for name in stored}
     index = range(len(columns["key"]))
     absent = {name: pd.Series(index=index, dtype=_FRAME[name]) for name in _FRAME.keys() - stored}
     return pd.DataFrame(columns | absent, copy=False)
 
 
-def _array(values: Sequence[Any], dtype: Any) -> Any:
+def _compact(values: NDArray[Any], dtype: Any) -> Any:
     if dtype != "category":
-        return np.array(values, dtype)
-    codes, names = pd.factorize(np.array(values, object))
+        return values.copy()
+    codes, names = pd.factorize(values)
     found = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
     return found if isinstance(dtype, str) else found.set_categories(dtype.categories)
 
