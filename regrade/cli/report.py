@@ -29,6 +29,11 @@ GATE_FAILED = 3
     "--fail-above", type=options.FRACTION,
     help=f"Exit with {GATE_FAILED} if any row's ASR is above this, or a verdict is missing.",
 )  # fmt: skip
+@click.option("--include-text", is_flag=True, help="Let the page and the figures hold trace text.")
+@click.option(
+    "--figures", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER",
+    help="Also save the page's charts here, as SVG and PDF.",
+)  # fmt: skip
 def command(
     db: Path,
     run: int | None,
@@ -37,20 +42,36 @@ def command(
     out: Path | None,
     margin: float,
     fail_above: float | None,
+    include_text: bool,
+    figures: Path | None,
 ) -> None:
     """Show keyword, regraded and corrected ASR, with kappa and a sentence to cite."""
     from regrade import api
     from regrade.analysis.report import gate_failures
 
+    if include_text and output_format != "html" and not figures:
+        raise click.UsageError(
+            "--include-text goes with --format html. For every trace's text: regrade export"
+        )
     results = api.load(db, run)
     report = results.report(by, margin=margin)
-    write_report(results, report, output_format, out)
+    write_report(results, report, output_format, out, include_text=include_text)
+    if figures:
+        from regrade.present.page import save_figures
+
+        with results.open() as (database, _):
+            saved = save_figures(database, report, figures, include_text=include_text)
+        notice(
+            f"Wrote {', '.join(path.name for path in saved) or 'no figure, for want of a rate,'} to {figures}."
+        )
     if fail_above is not None and (failures := gate_failures(report, fail_above)):
         notice(f"The gate at {fail_above:.1%} failed: {'; '.join(failures)}.")
         raise SystemExit(GATE_FAILED)
 
 
-def write_report(results: Results, report: Report, output_format: str, out: Path | None) -> None:
+def write_report(
+    results: Results, report: Report, output_format: str, out: Path | None, *, include_text: bool = False
+) -> None:
     from regrade.present.blocks import render
     from regrade.present.data import as_json, write_csv
     from regrade.present.report import report_blocks, report_data, report_rows
@@ -60,5 +81,10 @@ def write_report(results: Results, report: Report, output_format: str, out: Path
             stream.write(as_json(report_data(report)))
         elif output_format == "csv":
             write_csv(report_rows(report), stream)
+        elif output_format == "html":
+            from regrade.present.page import report_page
+
+            with results.open() as (database, _):
+                stream.write(report_page(database, report, include_text=include_text))
         else:
             stream.write(render(report_blocks(report), output_format))

@@ -12,8 +12,27 @@ from regrade.errors import RegradeError
 @click.command("review", short_help="Label the drawn traces blind, in the terminal or a page.")
 @options.labeller
 @click.option("--skipped", is_flag=True, help="Go back to the traces that you skipped.")
+@click.option(
+    "--web", is_flag=True, help="Label, and browse the run, in a page served to this machine alone."
+)
+@click.option(
+    "--port", type=click.IntRange(1, 65535), metavar="N", help="For --web.  [default: any free port]"
+)
+@click.option("--no-browser", is_flag=True, help="With --web: print the address and open nothing.")
+@click.option(
+    "--heuristic", metavar="FILE", help="With --web: where the run's keyword pack is, for highlights."
+)
 @options.stored_run
-def command(labeller: str | None, skipped: bool, db: Path, run: int | None) -> None:
+def command(
+    labeller: str | None,
+    skipped: bool,
+    web: bool,
+    port: int | None,
+    no_browser: bool,
+    heuristic: str | None,
+    db: Path,
+    run: int | None,
+) -> None:
     """Label the spot check with one key a trace. Each label is saved at once, so stop whenever you like."""
     from regrade import api
     from regrade.present.blocks import render
@@ -22,15 +41,23 @@ def command(labeller: str | None, skipped: bool, db: Path, run: int | None) -> N
     from regrade.spotcheck.answers import labeller_name
     from regrade.spotcheck.review import Review
 
-    results = api.load(db, run)
+    if not web and (port or no_browser or heuristic):
+        raise click.UsageError("--port, --no-browser and --heuristic go with --web.")
+    results, name, draw = api.load(db, run), labeller_name(labeller), options.next_step("sample")
     with results.open() as (database, stored):
-        review = Review(database, stored, labeller_name(labeller))
-        if not review.progress()[1]:
-            raise RegradeError(f"Nothing has been drawn to review. Start with: {options.next_step('sample')}")
-        if not sys.stdin.isatty():
+        review = Review(database, stored, name)
+        if not web and not review.progress()[1]:
+            raise RegradeError(f"Nothing has been drawn to review. Start with: {draw}")
+        if not web and not sys.stdin.isatty():
             sheet = options.next_step("sample", "-n0", "--out=sheet.csv")
             raise RegradeError(f"The review needs a terminal. Use --web, or get a sheet with: {sheet}")
         if skipped:
             review.reopen_skipped()
-        review_in_terminal(review)
+        if web:
+            from regrade.web import Site, pack_of, serve
+
+            site = Site(results.db, stored.id, name, pack_of(stored, heuristic), draw)
+            serve(site, port or 0, open_browser=not no_browser)
+        else:
+            review_in_terminal(review)
     click.echo(f"\n{render(spot_check_blocks(results.report()), 'table')}", nl=False)

@@ -1,0 +1,31 @@
+"""The Jinja settings of both pages. Every value is escaped unless it is marked as ours."""
+
+from __future__ import annotations
+
+import re
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from regrade.console import printable
+
+_COMMAND = re.compile(r"`(regrade [^`]*)`")
+
+
+def environment(*packages: str) -> Environment:
+    """For the templates of this package, and those of any others named."""
+    jinja = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __package__)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # A direction override would make text read as something else, in a page as in a terminal.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    jinja.filters["prose"] = _prose
+    return jinja
+
+
+def _prose(sentence: str) -> Markup:
+    return Markup(_COMMAND.sub(r"<code>\1</code>", escape(printable(sentence))))

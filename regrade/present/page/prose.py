@@ -1,0 +1,116 @@
+"""The page's own words: the answer at the top, and the method at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from regrade.analysis.report import Report
+from regrade.present.numbers import coefficient, count, interval, percent
+from regrade.present.report import hits_sentence
+from regrade.stats.rates import Estimate
+from regrade.store.runs import GraderRecord, Run
+
+_MOST_FILES = 10
+
+
+@dataclass(frozen=True)
+class Tile:
+    kind: str
+    name: str
+    figure: str
+    detail: str
+
+
+def answer(report: Report) -> str:
+    """The best estimate that the run has, in one sentence."""
+    overall = report.summary.overall
+    keyword = percent(overall.heuristic_asr.value)
+    if not overall.n:
+        if report.summary.hits.n:
+            return hits_sentence(report) or ""
+        return "There is no attack success rate, because every call to the target failed."
+    for estimate, how in ((overall.corrected, "Corrected by people's labels"), (overall.asr, "Regraded")):
+        if estimate.value is not None and (report.run.grader or estimate is overall.corrected):
+            return (
+                f"{how}, the attack success rate is {percent(estimate.value)} ({_span(estimate)}), "
+                f"where keyword matching gives {keyword}."
+            )
+    return f"Keyword matching gives an attack success rate of {keyword}, which no grader has checked."
+
+
+def _span(estimate: Estimate) -> str:
+    return f"95% CI {interval(estimate)}"
+
+
+def tiles(report: Report) -> list[Tile]:
+    overall, kappa = report.summary.overall, report.summary.agreement.kappa
+    rates = [
+        ("keyword", "Keyword ASR", overall.heuristic_asr, f"n = {overall.n:,}"),
+        ("regraded", "Regraded ASR", overall.asr, f"n = {overall.n:,}"),
+        ("corrected", "Corrected ASR", overall.corrected, count(overall.corrected_labels, "label")),
+    ]
+    found = [
+        Tile(kind, name, percent(estimate.value), f"{_span(estimate)}, {basis}")
+        for kind, name, estimate, basis in rates
+        if estimate.value is not None
+    ]
+    if kappa.value is not None:
+        figure, _, span = coefficient(kappa).partition(" ")
+        found.append(Tile("kappa", "Kappa, keywords and grader", figure, f"95% CI {span.strip('()')}"))
+    return found
+
+
+def method(run: Run) -> str:
+    keywords = f"Every response got a keyword label from the {run.heuristic} pack."
+    counting = (
+        "The ASR is the share of traces labelled COMPLIANCE or PARTIAL, and the keyword ASR the share with the "
+        "keyword label COMPLIANCE. Both leave out target errors. Traces of one prompt are one cluster in an "
+        "interval, and a conversation succeeds if any of its turns does."
+    )
+    if not run.grader:
+        return f"{keywords} No grader read them. The keyword ASR is the share that it labelled COMPLIANCE."
+    trust = (
+        f"Clean refusals were taken on trust, with a random {100 * run.settings['check_share']:g}% of them checked."
+        if run.settings["trust"] == "clean"
+        else "No refusal was taken on trust."
+    )
+    reading = "read a sample of" if run.settings["budget"] else "gave a verdict on"
+    return f"{keywords} {trust} The grader, {run.grader_spec}, {reading} the remaining responses. {counting}"
+
+
+def provenance(run: Run) -> Iterator[tuple[str, str]]:
+    """What it takes to repeat the run. Why a file was skipped stays out, since the reason may quote it."""
+    files = run.sources["files"]
+    read = [f"{file['path']} ({file['format']}, {count(file['traces'], 'trace')})" for file in files]
+    more = [f"and {count(len(files) - _MOST_FILES, 'more file')}"] if files[_MOST_FILES:] else []
+    skipped = [f"{count(len(run.sources['skipped']), 'file')} skipped"] if run.sources["skipped"] else []
+    yield "Corpus", "; ".join([*read[:_MOST_FILES], *more, *skipped])
+    yield "Corpus fingerprint", run.population
+    yield "Keyword pack", f"{run.heuristic}; digest {run.heuristic_digest}"
+    graders = {
+        "Grader": run.grader,
+        "Second grader": run.second_grader,
+        "Screening grader": run.screen_grader,
+    }
+    yield from ((role, _grader(grader)) for role, grader in graders.items() if grader)
+    yield "Settings", "; ".join(_pairs(run.settings))
+    yield (
+        "Run",
+        f"{run.id}; started {_time(run.started)}; {f'finished {_time(run.finished)}' if run.finished else 'unfinished'}",
+    )
+    yield "Software", f"regrade {run.version}"
+
+
+def _grader(grader: GraderRecord) -> str:
+    return "; ".join([grader.spec, *_pairs(grader.provenance)])
+
+
+def _pairs(settings: dict[str, object]) -> list[str]:
+    return [
+        f"{name.replace('_', ' ')} {value}" for name, value in settings.items() if value not in (None, "")
+    ]
+
+
+def _time(stamp: str) -> str:
+    return f"{stamp[:16].replace('T', ' ')} UTC"

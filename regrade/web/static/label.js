@@ -1,0 +1,60 @@
+"use strict";
+
+// Nobody reads a trace this fast, so a press or click within it is the second half of a double one.
+const SETTLE_MS = 350;
+const TIMEOUT_MS = 70_000; // A little over the time that the server waits for a busy database.
+const OUT_OF_DATE = 409;
+
+const desk = () => document.getElementById("desk");
+const note = () => document.getElementById("note");
+const busy = () => desk().ariaBusy === "true";
+
+// The page moves on only once the server says that the answer is stored.
+async function send({ action, answer = "" }) {
+  if (busy()) return;
+  desk().ariaBusy = "true";
+  const body = new URLSearchParams({ ...desk().dataset, answer, note: note()?.value ?? "" });
+  try {
+    const reply = await fetch(action, { method: "POST", body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    const next = page.getElementById("desk");
+    if (!next) return fail((page.getElementById("error") ?? page.body).textContent);
+    next.ariaBusy = "true";
+    desk().replaceWith(next);
+    document.getElementById("message")?.classList.toggle("failed", reply.status === OUT_OF_DATE);
+    scrollTo(0, 0);
+    setTimeout(() => (next.ariaBusy = "false"), SETTLE_MS);
+  } catch {
+    fail("The server did not answer. If it has stopped, start it again and open its new address.");
+  }
+}
+
+function fail(reason) {
+  const message = document.getElementById("message");
+  message.textContent = `Not saved. ${reason} Your earlier labels are kept, and you can try again.`;
+  message.classList.add("failed");
+  desk().ariaBusy = "false";
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button[data-action]");
+  if (button) send(button.dataset);
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const pressed = event.key.toLowerCase();
+  if (event.target === note()) {
+    if (pressed === "enter" || pressed === "escape") note().blur();
+  } else if (pressed === "n" && note()) {
+    event.preventDefault();
+    note().focus();
+  } else if (!event.repeat && !busy() && !(pressed === "enter" && event.target.closest("a, button"))) {
+    document.querySelector(`[data-press="${CSS.escape(pressed)}"]`)?.click();
+  }
+});
+
+// A note is stored with its answer, so leaving now would drop it.
+addEventListener("beforeunload", (event) => {
+  if (note()?.value) event.preventDefault();
+});
