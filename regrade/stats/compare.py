@@ -134,7 +134,7 @@ def _no_comparison(one: Estimate, other: Estimate, shared: int, reason: str = "n
 def _compare(
     one: Estimate, other: Estimate, spans: list[_Span], correlation: float, shared: int
 ) -> Comparison:
-    """Recover each rate's variance from its own limits (Newcombe; Donner and Zou for the ratio)."""
+    """Recover each rate's variance from its own limits (the MOVER method)."""
     assert one.low is not None and one.high is not None and other.low is not None and other.high is not None
     (a_least, a_most), (b_least, b_most) = spans
     # Each is one rate at its lowest against the other at its highest, with their margins.
