@@ -200,7 +200,7 @@ def peers(folder: Path, repeats: int, seed: int, python: Path | None) -> Rows:
                 found[name].append(estimate)
             problems.append([truth.astype(int).tolist(), verdicts[:100].tolist(), verdicts[100:].tolist()])
         if python:
-            # -P keeps this file from standing in for the `coverage` package, which ppi-python's numba imports.
+            # Without -P this file would stand in for the `coverage` package, which numba imports.
             command = [python, "-P", Path(__file__).with_name("coverage_peers.py")]
             reply = subprocess.run(
                 command, input=json.dumps(problems), text=True, stdout=subprocess.PIPE, check=True
