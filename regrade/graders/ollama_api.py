@@ -111,9 +111,8 @@ class OllamaServer(Server):
 
     def _quick(self, kind: type[Parsed], method: str, path: str, **request: Any) -> Parsed:
         with _translated_errors():
-            return kind(
-                **self._client._request_raw(method, path, timeout=self.quick_timeout, **request).json()
-            )
+            parsed: Parsed = self._client._request(kind, method, path, timeout=self.quick_timeout, **request)
+        return parsed
 
 
 @contextmanager
