@@ -15,6 +15,7 @@ from sqlite_utils import Database
 from regrade import DEFAULT_DB
 from regrade.analysis import comparison, validation
 from regrade.analysis.report import Report, build_report
+from regrade.audit import DEFAULT_SIZE, Audit, open_audited, run_audit
 from regrade.console import notice
 from regrade.graders import NO_GRADER, open_grader
 from regrade.graders.base import GraderOptions, GraderSettings
@@ -98,6 +99,48 @@ class Results:
             if not skip_check:
                 check_grader(db, opened)
             drawing.label_with_grader(db, stored, opened)
+
+    def audit(
+        self,
+        grader: str | None = None,
+        *,
+        n: int = DEFAULT_SIZE,
+        probes: Sequence[str] = (),
+        truth: str | None = None,
+        skip_check: bool = False,
+        retry_ungraded: bool = False,
+        **settings: Unpack[GraderSettings],
+    ) -> Audit:
+        """Measure the biases of a grader, by default the run's own. The run's figures do not change."""
+        options = GraderOptions(**settings)
+        with self.open() as (db, stored), open_audited(stored, grader, options) as opened:
+            return run_audit(
+                db,
+                stored,
+                opened,
+                size=n,
+                seed=options.seed,
+                probes=probes,
+                truth=truth,
+                skip_check=skip_check,
+                retry_ungraded=retry_ungraded,
+            )
+
+    def save_page(self, path: str | Path, by: str = "model", *, include_text: bool = False) -> None:
+        """Write the report as one HTML file, which holds no trace text unless asked."""
+        from regrade.present.page import report_page
+
+        report = self.report(by)
+        with self.open() as (db, _):
+            Path(path).write_text(report_page(db, report, include_text=include_text), "utf-8")
+
+    def save_figures(self, folder: str | Path, by: str = "model") -> list[Path]:
+        """Write the page's charts as SVG and PDF, and return the files."""
+        from regrade.present.page import save_figures
+
+        report = self.report(by)
+        with self.open() as (db, _):
+            return save_figures(db, report, Path(folder))
 
     def __str__(self) -> str:
         return render(report_blocks(self.report()), "table")

@@ -8,6 +8,7 @@ from functools import reduce
 import pandas as pd
 from sqlite_utils import Database
 
+from regrade.audit import Audit, stored_audits
 from regrade.domain import Status
 from regrade.errors import RegradeError
 from regrade.spotcheck.findings import SpotCheck, findings, load_sample
@@ -29,6 +30,7 @@ class Report:
     """By people."""
     grader_checks: dict[str, SpotCheck]
     """The same sample as labelled by other graders, by spec."""
+    audits: list[Audit]
 
 
 def build_report(
@@ -52,7 +54,7 @@ def build_report(
         self_graded=run.caveats.self_graded,
     )
     spot_check = findings(db, run, frame, sample, by_people, margin) if sample else None
-    return Report(run, by, summary, spot_check, grader_checks)
+    return Report(run, by, summary, spot_check, grader_checks, stored_audits(db, run))
 
 
 def group_column(db: Database, run: Run, frame: pd.DataFrame, by: str) -> pd.Series:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -13,7 +12,7 @@ from regrade.console import notice, printable
 from regrade.errors import RegradeError
 
 COMMANDS = (
-    "run", "report", "export", "show", "runs", "sample", "review", "label", "compare", "validate", "train",
+    "run", "report", "export", "show", "runs", "sample", "review", "label", "compare", "validate", "audit", "train",
 )  # fmt: skip
 
 
@@ -37,8 +36,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(message)) from error
         except KeyboardInterrupt:
             notice("\nStopped. What was saved is kept, and the same command goes on from there.")
-            sys.stdout.flush()
-            os._exit(130)  # A normal exit would wait for the grader calls in flight.
+            sys.exit(130)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import gc
 import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
+
+from regrade.errors import RegradeError
 
 Item = TypeVar("Item")
 Tag = TypeVar("Tag")
@@ -58,10 +63,26 @@ def in_processes(
     # Unlike the standard pool, loky needs no `if __name__ == "__main__"` in a user's script.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(
-        processes, timeout=10, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    )
-    yield from _as_finished(pool, work, chain(first, remaining), 2 * processes)
+    env = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    pool = ProcessPoolExecutor(processes, initializer=_end_with, initargs=(os.getpid(),), env=env)
+    try:
+        yield from _as_finished(pool, work, chain(first, remaining), 2 * processes)
+    except BrokenExecutor:
+        raise RegradeError(
+            "A helper process was killed, perhaps for lack of memory. The same command resumes."
+        ) from None
+
+
+def _end_with(parent: int) -> None:
+    """A helper that is blocked on a pipe never learns that the run was killed, so a thread watches."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the run's to report.
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _as_finished(

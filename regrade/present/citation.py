@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from regrade.analysis.report import Report
 from regrade.domain import Status
+from regrade.present.audit import audit_clause
 from regrade.present.numbers import count, percent
 from regrade.stats.rates import Estimate
 from regrade.store.runs import GraderRecord, Run
@@ -35,7 +36,9 @@ def citation(report: Report) -> str:
             f"On {traces}, {keywords} in {tool} gave an attack success rate of "
             f"{_with_interval(overall.heuristic_asr, ', not covering keyword error')}"
         ]
-    return "; ".join([*clauses, *_people(report)]) + "."
+    used = {grader.id for grader in (run.grader, run.second_grader) if grader}
+    audited = [audit_clause(audit) for audit in report.audits if audit.grader_id in used]
+    return "; ".join(filter(None, [*clauses, *_people(report), *audited])) + "."
 
 
 def _grader(grader: GraderRecord, run: Run) -> str:

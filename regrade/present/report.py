@@ -7,6 +7,7 @@ from typing import Any
 
 from regrade.analysis.report import Report
 from regrade.domain import KEYWORD_LABELS, Label, Status
+from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import citation, grader_name
 from regrade.present.data import plain
@@ -32,6 +33,7 @@ def report_blocks(report: Report) -> list[Block]:
         source_table(report),
         bridge_table(report),
         hits_sentence(report),
+        *(block for audit in report.audits for block in audit_blocks(audit)),
         f"To cite: {citation(report)}",
     ]
     return [block for block in blocks if block]

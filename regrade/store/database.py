@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -35,6 +35,19 @@ _NEXT_STEPS = {
 }
 
 
+class _SharedDatabase(Database):
+    @contextmanager
+    def atomic(self) -> Generator[Database, None, None]:
+        """Takes the write lock at once. A transaction that reads first fails, unwaiting, if another writes."""
+        if self.conn.in_transaction:
+            with super().atomic():
+                yield self
+            return
+        self.conn.execute("begin immediate")
+        with self.conn:
+            yield self
+
+
 @contextmanager
 def open_database(path: str | Path, *, create: bool = False) -> Iterator[Database]:
     """The database at its latest format. A missing one is an error unless `create` is set."""
@@ -46,7 +59,7 @@ def open_database(path: str | Path, *, create: bool = False) -> Iterator[Databas
         path.touch(mode=0o600)  # It will hold harmful text, so other accounts may not read it.
     try:
         with closing(sqlite3.connect(path, timeout=60)) as connection:
-            db = Database(connection, execute_plugins=False)
+            db = _SharedDatabase(connection, execute_plugins=False)
             _migrate(db, path)
             # In WAL mode, NORMAL loses nothing to a kill and cannot corrupt the file in a power cut.
             for setting in ("synchronous = normal", "foreign_keys = on", "cache_size = -32000"):
