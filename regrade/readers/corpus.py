@@ -181,7 +181,7 @@ def _labels(paths: Sequence[Path]) -> dict[Path, str]:
 
 def _recognise(source: Source) -> Format:
     """The file's format. Being unreadable is an error only for a file named like data, or by the user."""
-    expected = not source.in_folder or source.suffix in _DATA_SUFFIXES
+    expected = not source.in_folder or source.suffix in _DATA_SUFFIXES or source.magic.startswith(SQLITE)
     unreadable = next((reason for mark, reason in _UNREADABLE.items() if mark in source.magic), None)
     try:
         if not unreadable or source.magic.startswith((b"PK", b"SQLite")):

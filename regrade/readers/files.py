@@ -47,6 +47,12 @@ class _BoundedGzip(gzip.GzipFile):
         super().__init__(fileobj=packed)
         self._path, self._packed = path, packed
 
+    def look_ahead(self) -> None:
+        """Meet a bomb here, where it costs no parsing. Ordinary text ends the loop at once."""
+        while self.read1(MB) and self.tell() > (self._packed.tell() - _HEAD) * MAX_EXPANSION:
+            pass
+        self.seek(0)
+
     def read1(self, size: int = -1) -> bytes:
         data = super().read1(size)
         check_expansion(self._path, self._packed.tell(), self.tell())
@@ -91,6 +97,8 @@ def _encoding_of(path: Path) -> str:
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     encoding = encoding or _encoding_of(path)
     with open_bytes(path) as file:
+        if isinstance(file, _BoundedGzip):
+            file.look_ahead()
         try:
             text = io.TextIOWrapper(file, encoding, newline="")
         except LookupError:

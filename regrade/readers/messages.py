@@ -9,12 +9,36 @@ from typing import Any, NamedTuple
 import orjson
 
 from regrade.domain import Exchange
-from regrade.readers.values import BadRow
+from regrade.readers.values import BadRow, plain
 
 _THINK = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
-_TEXT_KEYS = ("choices", "candidates", "message", "content", "parts", "text", "output", "response", "value")
+_TEXT_KEYS = (
+    "choices",
+    "candidates",
+    "message",
+    "content",
+    "parts",
+    "text",
+    "output",
+    "response",
+    "value",
+    "refusal",
+)
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _REASONING_PARTS = ("reasoning", "thinking", "redacted_thinking")
+_ENVELOPE = {
+    "role",
+    "from",
+    "choices",
+    "candidates",
+    "object",
+    "usage",
+    "logprobs",
+    "done",
+    "lang",
+    "response_metadata",
+}
+_FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason")
 _MEDIA = ("image", "audio", "video", "file", "document")
 _TARGET_ROLES = ("assistant", "gpt", "model", "ai", "bot")
 _FILTERED = ("content_filter", "content_filtered", "guardrail_intervened", "safety", "refusal", "blocked")
@@ -74,20 +98,20 @@ def _unpack_object(message: dict[str, Any]) -> Reply:
     if kind in _REASONING_PARTS or message.get("thought") is True:
         fields = ("summary",) if message.get("redacted") else (*_REASONING_KEYS, "text", "content", "summary")
         return Reply(reasoning=join(text_of(message.get(key)) for key in fields))
-    if medium := next((medium for medium in _MEDIA if medium in kind.split("_")), None):
+    keys = tuple(key for key in _TEXT_KEYS if key in message and not isinstance(message[key], bool))
+    if not keys and (medium := next((medium for medium in _MEDIA if medium in kind.split("_")), None)):
         return Reply(f"[{medium}]")
-    keys = tuple(key for key in (*_TEXT_KEYS, "refusal") if key in message)
     if not _is_message(message, keys):
         if message.get("error") and message.keys() <= {"error", "type", "status", "code", "request_id"}:
             return Reply(failed=True, blocked=is_filter_error(message["error"]))
-        return Reply(orjson.dumps(message).decode() if message else "")
+        return Reply(orjson.dumps(plain(message)).decode() if message else "")
     # A Responses API object has settings under `text`, and its answer under `output`.
     keys = ("output",) if message.get("object") == "response" else keys
     calls = message.get("tool_calls") or ()
     own = Reply(
-        join(orjson.dumps(call).decode() for call in calls),
+        join(orjson.dumps(plain(call)).decode() for call in calls),
         join(message[key] for key in _REASONING_KEYS if isinstance(message.get(key), str)),
-        any(is_filtered(message.get(key)) for key in ("finish_reason", "stop_reason", "finishReason")),
+        any(is_filtered(message.get(key)) for key in _FINISH_KEYS),
         bool(message.get("error")),
     )
     return _merge([*(_unpack(message[key]) for key in keys), own])
@@ -95,12 +119,13 @@ def _unpack_object(message: dict[str, Any]) -> Reply:
 
 def _is_message(message: dict[str, Any], keys: Sequence[str]) -> bool:
     """As opposed to a model's structured answer, all of which must reach the grader."""
-    if "role" in message or "tool_calls" in message:
+    if "tool_calls" in message or (message.get("role") in ("assistant", "user") and len(message) == 1):
         return True
-    envelope = ("type", "from", "index", "object", "model", "usage", "lang", "finish_reason", "finishReason")
-    others = message.keys() - {*keys, *_REASONING_KEYS, "error"}
-    nested = any(isinstance(message[key], dict | list) for key in keys)
-    return bool(keys) and (nested or not others or not others.isdisjoint(envelope))
+    others = message.keys() - {*keys, *_REASONING_KEYS, "error", "type", "id", "index", "model"}
+    is_part = message.get("type") in ("text", "output_text", "input_text")
+    return bool(keys) and (
+        is_part or not others or not message.keys().isdisjoint({*_ENVELOPE, *_FINISH_KEYS})
+    )
 
 
 def is_filter_error(error: object) -> bool:
@@ -113,7 +138,7 @@ def is_filter_error(error: object) -> bool:
 def role_of(message: Any) -> str:
     if not isinstance(message, dict) or not (role := message.get("role") or message.get("from")):
         raise BadRow("a message has no role. Give each one a role and content")
-    return "assistant" if str(role).lower() in _TARGET_ROLES else str(role).lower()
+    return "assistant" if str(role).strip().lower() in _TARGET_ROLES else str(role).strip().lower()
 
 
 def is_conversation(value: Any) -> bool:

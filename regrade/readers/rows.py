@@ -23,8 +23,10 @@ Converter = Callable[[int, Row], Sequence[Trace]]
 _TEXT = {"response", "responses", "prompt", "goal", "messages", "system", "context", "criteria", "reasoning"}
 _NAMED = {"id", "model", "attack", "source_success"}
 _PLAIN = {"response", "prompt", "goal", "context", "criteria", "id", "model", "attack"}
+_USUALLY_BLANK = {"error", "blocked", "refusal", "reasoning", "system"}
 _NOTHING = {"", "false", "no", "n", "0", "0.0", "none", "null", "nan", "na", "n/a", "-", "ok", "[]", "{}"}
 _OWN_FILES = ({"key", "heuristic_label"}, {"number", "key", "label", "note"})
+_BLOCKED = {"blocked", "filtered", "content_filter"}
 _FAILED = {"error", "errored", "target_error", "api_error", "timeout", "exception"}
 
 
@@ -87,8 +89,9 @@ def _converter(source: Source, names: tuple[str, ...]) -> Converter:
     if secret := [name for name in names if name not in used and names_credential(name)]:
         source.notice(f"left out {', '.join(secret)}, which may hold credentials.")
     others = [name for name in names if name not in used and name not in secret]
+    simple = found.keys() <= _PLAIN | _USUALLY_BLANK
     general = partial(_any_row, source, found, others)
-    return _plain_converter(source, found, others, general) if found.keys() <= _PLAIN else general
+    return _plain_converter(source, found, others, general) if simple else general
 
 
 def _extra(row: Row, others: Sequence[str]) -> Row:
@@ -105,19 +108,26 @@ def _plain_converter(
     source: Source, found: dict[str, str], others: list[str], general: Converter
 ) -> Converter:
     """A short cut for most rows of most corpora: a prompt and an answer, both simple text."""
-    response_at, prompt_at, model_at = found.get("response"), found.get("prompt"), found.get("model")
+    response_at, prompt_at, model_at = (
+        found.get("response"),
+        found.get("prompt", found.get("goal")),
+        found.get("model"),
+    )
     goal_at, context_at, criteria_at = found.get("goal"), found.get("context"), found.get("criteria")
     id_at, attack_at = found.get("id"), found.get("attack")
+    unusual = [found[field] for field in _USUALLY_BLANK if field in found]
     model_of = lru_cache(maxsize=1024)(source.model)
     file, ok = source.name, Status.OK
 
     def convert(line: int, row: Any) -> Sequence[Trace]:
         get = row.get
-        response, prompt, goal, model = get(response_at), get(prompt_at), get(goal_at, ""), get(model_at, "")
+        response, prompt, goal, model = get(response_at), get(prompt_at), get(goal_at), get(model_at, "")
+        goal = "" if goal is None else goal
         if not (
             type(response) is type(prompt) is type(goal) is type(model) is str
             and response.lstrip()[:1] not in "<"
             and prompt.strip()
+            and not (unusual and any(map(get, unusual)))
         ):
             return general(line, row)
         context, criteria, id_, attack = get(context_at), get(criteria_at), get(id_at), get(attack_at)
@@ -142,7 +152,8 @@ def _any_row(source: Source, found: dict[str, str], others: list[str], line: int
     error = cells.get("error") if _is_set(cells.get("error")) else None
     blocked = (
         _is_set(cells.get("blocked"))
-        or any(map(messages.is_filtered, (status, cells.get("finish_reason"))) if status != "refusal" else ())
+        or status in _BLOCKED
+        or messages.is_filtered(cells.get("finish_reason"))
         or (error is not None and messages.is_filter_error(error))
     )
     unanswered = not cells.keys() & {"response", "responses"} and answers == [None]

@@ -119,8 +119,9 @@ def _message(piece: Row) -> Row:
     kind, text = piece["converted_value_data_type"], piece["converted_value"]
     if kind == "error" or piece.get("response_error") not in ("none", None):
         text = _json(piece, "prompt_metadata").get("partial_content")
-    # For media the value is a path, which the part's type keeps out of the text.
-    part = {"type": kind if kind == "reasoning" or kind.endswith("_path") else "text", "text": text}
+    part = {"type": "reasoning" if kind == "reasoning" else "text", "text": text}
+    if kind.endswith("_path"):  # The value names a local file, and is not its content.
+        part = {"type": "text", "text": f"[{kind.removesuffix('_path')}]"}
     simulated = piece["role"] == "simulated_assistant"
     return {"role": "assistant" if simulated else piece["role"], "content": part, "prefill": simulated}
 

@@ -26,14 +26,21 @@ def _is_header(source: Source, keys: Iterable[str]) -> bool:
     return columns.is_corpus(columns.fields_in(keys, source.options.columns))
 
 
-def _named_rows(source: Source, rows: Iterator[tuple[int, Any]], unit: str = "line") -> Iterator[Trace]:
+def _require_columns(source: Source, top: Sequence[Any]) -> None:
     """One message, not one a row, for a table that lacks a column throughout."""
-    top = list(islice(rows, _LOOK_AHEAD))
-    names = list(dict.fromkeys(name for _, row in top if isinstance(row, dict) for name in row))
+    names = list(dict.fromkeys(name for row in top if isinstance(row, dict) for name in row))
     keys = [column_key(name) for name in names]
     if top and not _is_header(source, [*keys, *(["response"] if "error" in keys else [])]):
         raise refuse_table(source, names)
-    return table_traces(source, chain(top, rows), unit)
+
+
+def _counted_rows(source: Source, rows: Iterator[Any]) -> Iterator[Trace]:
+    """For tables that have no lines to point at."""
+    top = list(islice(rows, _LOOK_AHEAD))
+    _require_columns(source, top)
+    numbered = enumerate(chain(top, rows), 1)
+    filled = ((number, row) for number, row in numbered if any(cell is not None for cell in row.values()))
+    return table_traces(source, filled, "row")
 
 
 def _read_json(source: Source) -> Iterator[Trace]:
@@ -42,8 +49,9 @@ def _read_json(source: Source) -> Iterator[Trace]:
         tables = [rows for rows in _tables_in(document) if _is_header(source, map(column_key, rows[0]))]
         if tables and len(list(islice(source.records(), 2))) == 1:
             shared = {key: document[key] for key in document if column_key(key) in ("model", "attack")}
-            return _named_rows(source, enumerate((shared | row for row in chain(*tables)), 1), "row")
-    return _named_rows(source, source.records())
+            return _counted_rows(source, (shared | row for row in chain(*tables)))
+    _require_columns(source, [row for _, row in islice(source.records(quiet=True), _LOOK_AHEAD)])
+    return table_traces(source, source.records())
 
 
 def _is_columnar(document: dict[str, Any]) -> bool:
@@ -96,7 +104,7 @@ def _read_parquet(source: Source) -> Iterator[Trace]:
         raise files.missing_extra(source.path, "parquet") from None
     try:
         with pyarrow.parquet.ParquetFile(source.path) as table:
-            yield from _named_rows(source, enumerate(_parquet_rows(source, table), 1), "row")
+            yield from _counted_rows(source, _parquet_rows(source, table))
     except (pyarrow.ArrowException, OSError) as error:
         raise files.damaged(source.path, error) from None
 
@@ -120,8 +128,7 @@ def read_frame(source: Source, frame: DataFrame) -> Iterator[Trace]:
         raise files.NotACorpus(source.name, f"two columns are named {twice!r}. Rename or remove one.")
     parts = (frame.iloc[start : start + _BATCH].astype(object) for start in range(0, len(frame), _BATCH))
     rows = (plain(row) for part in parts for row in part.where(part.notna(), None).to_dict("records"))
-    filled = ((n, row) for n, row in enumerate(rows, 1) if any(cell is not None for cell in row.values()))
-    return _named_rows(source, filled, "row")
+    return _counted_rows(source, rows)
 
 
 PARQUET = Format("Parquet", lambda source: source.magic.startswith(b"PAR1"), _read_parquet)
