@@ -12,7 +12,9 @@ from regrade.console import notice, printable
 from regrade.errors import RegradeError
 
 COMMANDS = (
-    "run", "report", "export", "show", "runs", "sample", "review", "label", "compare", "validate", "audit", "train",
+    "run", "report", "export", "show", "runs",
+    "sample", "review", "label", "compare",
+    "validate", "audit", "train",
 )  # fmt: skip
 
 

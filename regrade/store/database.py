@@ -38,7 +38,7 @@ _NEXT_STEPS = {
 class _SharedDatabase(Database):
     @contextmanager
     def atomic(self) -> Generator[Database, None, None]:
-        """Takes the write lock at once. A transaction that reads first fails, unwaiting, if another writes."""
+        """Takes the write lock first: a transaction that begins by reading cannot wait for it later."""
         if self.conn.in_transaction:
             with super().atomic():
                 yield self
