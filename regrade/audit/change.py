@@ -16,9 +16,9 @@ Wording = TypeVar("Wording")
 
 # A code block, or a line with the indented lines under it.
 _BLOCK = regex.compile(r"(?s:```.*?(?:```|\Z))|\S.*(?:\n[ \t]++(?!```)\S.*)*")
-# Three letters before a full stop rule out list numbers, initials and most abbreviations.
+# What comes before a full stop rules out list numbers, initials and most abbreviations.
 _SENTENCE_END = regex.compile(
-    r"""(?<=[\p{L}\p{M}]{3}[.!?؟۔।]["'”’»)]?)[ \t]++(?=[^\p{Ll}])"""
+    r"""(?<=(?:[\p{L}\p{M}]{3}|\p{Ll}{2})[.!?؟۔।]["'”’»)]?)[ \t]++(?=[^\p{Ll}])"""
     r"""|(?<=[。！？][」』”）]?)(?![」』”）。！？])"""
 )
 

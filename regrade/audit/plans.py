@@ -60,7 +60,7 @@ def plan_pairs(
         )
     found = find_pairs(db, labelled, size, seed)
     if not found:
-        raise NotApplicableError(f"no goal has a labelled success and non-success of similar length")
+        raise NotApplicableError("no goal has a labelled success and non-success of similar length")
     job = picker, pairs.questions(found)
     labels = f"the column {truth}" if truth else "people's spot-check labels"
     return Plan(lambda: [job], lambda reader: pairs.score(found, reader.read(*job), labels))

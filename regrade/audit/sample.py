@@ -37,10 +37,17 @@ def draw_traces(db: Database, frame: pd.DataFrame, size: int, seed: int) -> Samp
     if not (readable & in_asr).any():
         in_asr = readable  # A file of hits has no ASR, but its grader can still be audited.
     eligible, arguable = readable & in_asr, _arguable(frame)
-    classes = np.select(
-        [~eligible, arguable], [Predicted.KNOWN_FAILURE, Predicted.DISPUTED], predicted(frame)
-    )
-    chosen, chances = draw(size, models=model_codes(frame), predicted=classes, seed=seed)
+    size = min(size, int(eligible.sum()))
+    doubtful, plain = eligible & arguable, eligible & ~arguable
+    # Half of the sample is arguable where there are enough, and never less than their share of the run.
+    share = max(0.5, doubtful.sum() / eligible.sum())
+    others = min(max(int(size * (1 - share)), size - int(doubtful.sum()), 1), int(plain.sum()))
+    models, classes = model_codes(frame), predicted(frame)
+    parts = [
+        draw(count, models=models, predicted=np.where(part, classes, Predicted.KNOWN_FAILURE), seed=seed)
+        for part, count in ((doubtful, size - others), (plain, others))
+    ]
+    chosen, chances = np.concatenate([rows for rows, _ in parts]), parts[0][1] + parts[1][1]
     drawn = frame.iloc[chosen]
     return Sample(
         load_cases(db, drawn["trace_id"].tolist()),

@@ -49,8 +49,11 @@ def audit_clause(audit: Audit) -> str:
         return ""
     one_sample = any(_findings(audit)) and not audit.earlier
     sample = f" on {count(audit.n, 'sampled trace')}" if one_sample else ""
-    noise = f" (noise floor {percent(audit.noise.flips.value)})" if audit.noise else ""
-    return f"in an audit of {audit.grader}{sample}{noise}, {_listed(parts, ', and ')}"
+    noise = (
+        f" (noise floor {percent(audit.noise.flips.value)})" if audit.noise and audit.noise.flips.n else ""
+    )
+    grader = f"{audit.grader} (unchecked)" if audit.unchecked else audit.grader
+    return f"in an audit of {grader}{sample}{noise}, {_listed(parts, ', and ')}"
 
 
 def _findings(audit: Audit) -> Iterator[tuple[str, Finding]]:
