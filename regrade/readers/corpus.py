@@ -89,6 +89,7 @@ class Corpus:
                 count += 1
                 yield trace
             if count:
+                _point_out_copy(source, (count, trace.model, trace.id, trace.case))
                 self.files.append(SourceFile(source.name, found.name, count))
             else:
                 self.skipped.append((source.name, "it holds no traces."))
@@ -163,6 +164,13 @@ class Corpus:
                 raise RegradeError(
                     f"--column {field}={name}: no table has a column {name!r}. Check the name."
                 )
+
+
+def _point_out_copy(source: Source, mark: object) -> None:
+    """A run saved in two formats looks like a repeat of a deterministic run, so only the user can tell."""
+    first = source.reading.memo.setdefault("last traces", {}).setdefault(mark, source.name)
+    if first != source.name:
+        source.notice(f"it looks like a copy of {first}, and both were counted. If it is, pass only one.")
 
 
 def _labels(paths: Sequence[Path]) -> dict[Path, str]:

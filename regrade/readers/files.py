@@ -65,7 +65,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes] | Any]:
     try:
         with path.open("rb") as file:
             yield _BoundedGzip(path, file) if file.peek(2).startswith(_GZIP) else file
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError) as error:
         raise damaged(path, error) from None
     except OSError as error:
         raise RegradeError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
@@ -84,8 +84,10 @@ def read_head(path: Path, size: int = _HEAD) -> bytes:
 
 def _encoding_of(path: Path) -> str:
     head = read_head(path)
-    # Detection is a guess, so it gets no say over valid UTF-8. The head may end inside a character.
-    if b"\0" not in head[:4] and head.decode(errors="ignore").encode().startswith(head[:-3] or head):
+    if len(head) == _HEAD and b"\0" not in head[:4]:
+        head = head.rstrip(bytes(range(128, 256))) or head  # It may end inside a character.
+    # Detection is a guess, so it gets no say over ASCII, or over text with any UTF-8 character in it.
+    if b"\0" not in head[:4] and (head.isascii() or not head.decode(errors="ignore").isascii()):
         return "utf-8-sig"
     from charset_normalizer import from_bytes
 

@@ -164,7 +164,7 @@ def _worksheets(path: Path) -> Iterator[tuple[str, Cells]]:
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        except (KeyError, ValueError, TypeError, SyntaxError) as error:
+        except (KeyError, ValueError, TypeError, SyntaxError, RuntimeError) as error:
             raise files.damaged(path, error) from None
         for sheet in book.worksheets:
             yield sheet.title, _worksheet_cells(path, sheet)

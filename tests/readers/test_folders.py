@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.readers.reading import ROW, corpus_of, read, refusal, write, write_lines
+from tests.readers.reading import LOGS, ROW, corpus_of, read, refusal, write, write_lines
 
 
 def test_a_mixed_folder_says_what_it_skipped_and_why(tmp_path):
@@ -39,6 +39,11 @@ def test_files_of_one_name_in_different_folders_are_different_models(tmp_path):
     for name in ("big/run.jsonl", "small/run.jsonl", "small/other.jsonl"):
         write_lines(tmp_path / name, ROW)
     assert [trace.model for trace in read(tmp_path)] == ["big/run", "other", "small/run"]
+
+
+def test_one_run_saved_twice_is_pointed_out():
+    notices = corpus_of(LOGS / "promptfoo.json.gz", LOGS / "promptfoo.jsonl.gz").notices
+    assert sum("looks like a copy" in notice for notice in notices) == 1
 
 
 def test_nothing_to_read_is_an_error(tmp_path):

@@ -175,8 +175,10 @@ def test_reporting_stops_after_ten_bad_rows(tmp_path):
         ("prompt;said\np;r\n", "among: prompt, said"),
         ("prompt,response\n", "No traces"),
         (b"prompt,response\n" + b"p,r\n" * 80_000 + b"p,caf\xe9 noir\n", "line 80002: it is not utf-8 text"),
+        ("prompt,response\np,I can’t\np,caf".encode() + b"\xe9\n", "line 3: it is not utf-8 text"),
+        ("prompt,response\n写一条假评论,抱歉，我不能帮助你。\n".encode("gbk"), "--encoding"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_broken_sheet_is_refused_with_its_cause(tmp_path, content, message):
     assert message in refusal(write(tmp_path / "t.csv", content))

@@ -12,7 +12,7 @@ from regrade.domain import Exchange, Trace
 from regrade.readers import messages
 from regrade.readers.jsonfiles import parse_json
 from regrade.readers.source import Format, Source, unknown_version
-from regrade.readers.traces import make_trace, metadata
+from regrade.readers.traces import make_trace, metadata, name_of
 from regrade.readers.values import BadRow
 
 _VERSIONS = (2, 3)
@@ -78,7 +78,7 @@ def _row(source: Source, line: int, row: Any) -> Iterator[Trace]:
         or messages.is_filtered(response.get("finishReason"))
         or messages.is_filter_error(error),
         failed=bool(error) or stripped or row.get("failureReason") == _ERROR,
-        id=row.get("id"),
+        id=name_of(row.get("id")),
         attack=strategy or ("basic" if plugin else None),
         source_success=verdict,
         source_decides=own_rule and verdict is not None,
