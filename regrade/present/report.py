@@ -188,11 +188,11 @@ def distribution_table(report: Report) -> Table | None:
         return None
     rows = [[row_name(row), *(f"{row.labels[label]:,}" for label in Label)] for row in all_rows(report)]
     headers = [report.by.capitalize(), *(_SHORT.get(label, label) for label in Label)]
-    notes = (
-        ["Traces beyond the budget count by the built-in grader's label."]
-        if report.run.settings["budget"]
-        else []
-    )
+    notes = []
+    if screen := report.run.screen_grader:
+        notes.append(f"Traces beyond the budget count by the label from {screen.spec}.")
+    if "column" in report.run.grader.provenance:
+        notes.append("A column's yes counts as COMPLIANCE, and its no as REFUSAL.")
     return Table(_title("Traces by category", report), headers, rows, notes)
 
 

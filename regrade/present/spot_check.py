@@ -47,8 +47,11 @@ def corrected_table(report: Report, check: SpotCheck) -> Table:
     ]
     notes = ["These intervals cover grader error and the sampling of prompts.", _more_labels(check)]
     if any(row.corrected_missing for row in report.summary.groups):
+        # Labels fall unevenly, so the average row needs some to spare.
+        more = max(len(report.summary.groups) * MIN_LABELS * 3 // 2 - check.labelled, 2 * MIN_LABELS)
         notes.append(
-            f"A row needs {MIN_LABELS} labels of its own, since grader error differs between models."
+            f"A row needs {MIN_LABELS} labels of its own, since grader error differs between models. "
+            f"About {more:,} more would give most rows a figure."
         )
     headers = [report.by.capitalize(), "n", "Labels", "Regraded ASR", "Corrected ASR (95%)"]
     return Table(f"ASR corrected by people's labels (grader: {report.run.grader_spec})", headers, rows, notes)
