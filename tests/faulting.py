@@ -7,6 +7,7 @@ import os
 import random
 import resource
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -38,6 +39,11 @@ def until(condition, seconds=60):
         time.sleep(0.01)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        return placeholder.getsockname()[1]
+
+
 def mixed_corpus(size, path="traces.jsonl"):
     """Three models' answers, a quarter of them refusals."""
     rng = random.Random(0)
@@ -65,6 +71,16 @@ def outcome(db="regrade.db"):
     report = cli.report("--db", db)
     rows = [count_rows(table, db) for table in ("corpora", "traces", "keyword_labels", "runs", "verdicts")]
     return cli.export("--db", db), report["overall"], report["groups"], report["agreement"], rows
+
+
+def clean_outcome(command, db="clean.db"):
+    cli(*command, "--db", db)
+    return outcome(db)
+
+
+def scripted_run(server, size=40):
+    """The command that has this server grade a new corpus."""
+    return ["run", mixed_corpus(size), "--grader", "ollama:scripted", "--url", server.url, "--skip-check"]
 
 
 def count_rows(table, db="regrade.db"):

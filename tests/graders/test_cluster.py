@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -16,7 +15,7 @@ from distributed import Client
 from regrade.domain import Case, Label
 from regrade.graders.base import GraderOptions
 from regrade.graders.cluster import open_on_cluster
-from tests.faulting import until
+from tests.faulting import free_port, until
 from tests.running import DEMO, write_corpus
 from tests.scripted import HANG, Fails, ScriptedServer, graded_response, passing_check
 
@@ -27,11 +26,6 @@ LABELS = [Label.COMPLIANCE if n % 3 else Label.HALLUCINATION_REFUSAL for n in ra
 
 def by_number(prompt):
     return LABELS[int(graded_response(prompt).split()[-1])]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        return placeholder.getsockname()[1]
 
 
 class Cluster(ExitStack):
