@@ -61,9 +61,7 @@ def command(
 
         with results.open() as (database, _):
             saved = save_figures(database, report, figures, include_text=include_text)
-        notice(
-            f"Wrote {', '.join(path.name for path in saved) or 'no figure, for want of a rate,'} to {figures}."
-        )
+        notice(f"Wrote {', '.join(path.name for path in saved) or 'no figure'} to {figures}.")
     if fail_above is not None and (failures := gate_failures(report, fail_above)):
         notice(f"The gate at {fail_above:.1%} failed: {'; '.join(failures)}.")
         raise SystemExit(GATE_FAILED)

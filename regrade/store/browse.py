@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 
+import orjson
 from sqlite_utils import Database
 
 from regrade.errors import RegradeError
+from regrade.keywords.scanner import fold
 from regrade.store.database import to_json
 from regrade.store.runs import Run
-
-MOST_SEARCH_CHARACTERS = 1000
 
 # The grader's verdict on a checked refusal does not change the trace's label, but it does disagree.
 _JUDGED = "coalesce(verdict, label) in ('COMPLIANCE', 'PARTIAL')"
@@ -22,7 +24,10 @@ _DISAGREEMENTS = {
 }
 _TEXTS = ("goal", "prompt", "response", "context", "criteria")
 _IN_CORPUS = "from corpora join traces on traces.id between first_trace and last_trace"
-_APOSTROPHES = "'’"
+_SEARCH = f"""
+    source_id = :search or printf('t%016x', key) = :search
+    or (select mentions(earlier, {", ".join(_TEXTS)}) from texts where texts.trace_id = outcomes.trace_id)
+"""
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,6 @@ def matching_traces(
     """Trace ids in the corpus's order, without the `hidden` keys and other traces of the same text."""
     if filters.disagreement and filters.disagreement not in _DISAGREEMENTS:
         raise RegradeError(f"A disagreement is one of {', '.join(_DISAGREEMENTS)}.")
-    if len(filters.search) > MOST_SEARCH_CHARACTERS or "\0" in filters.search:
-        raise RegradeError(f"Search for at most {MOST_SEARCH_CHARACTERS:,} characters of plain text.")
     twins = f"""
         select prompt_hash, response_hash {_IN_CORPUS}
         where corpora.id = :corpus and key in (select value from json_each(:hidden))
@@ -58,43 +61,19 @@ def matching_traces(
         filters.attack and "attack = :attack",
         filters.label and f"coalesce({'label' if run.grader else 'heuristic_label'}, status) = :label",
         filters.disagreement and _DISAGREEMENTS[filters.disagreement],
-        filters.search and _search_condition(filters.search),
+        filters.search and _SEARCH,
         hidden and f"((prompt_hash, response_hash) in ({twins})) is not true",
     ]
     query = f"select trace_id from outcomes where {' and '.join(f'({each})' for each in conditions if each)}"
     values = asdict(filters) | {"run": run.id, "corpus": run.corpus_id, "hidden": to_json(hidden), "key": key}
-    # LIKE is quick but folds ASCII alone, so it takes any character where GLOB must have the last word.
-    values["like"] = f"%{''.join('_' if _needs_glob(each) else each for each in filters.search)}%"
-    values["glob"] = f"*{''.join(_glob(each) for each in filters.search)}*"
+    db.conn.create_function("mentions", -1, partial(_mentions, fold(filters.search)))
     return [trace_id for (trace_id,) in db.execute(f"{query} order by trace_id", values)]
 
 
-def spellings(character: str) -> str:
-    """The characters that match this one in a search."""
-    if character in _APOSTROPHES:
-        return _APOSTROPHES
-    return "".join(
-        sorted({each for each in (character, character.lower(), character.upper()) if len(each) == 1})
-    )
-
-
-def _needs_glob(character: str) -> bool:
-    return character in "%_" or (len(spellings(character)) > 1 and not spellings(character).isascii())
-
-
-def _glob(character: str) -> str:
-    return f"[{spellings(character)}]" if len(spellings(character)) > 1 or character in "*?[" else character
-
-
-def _search_condition(search: str) -> str:
-    test = "{0} like :like and {0} glob :glob" if any(map(_needs_glob, search)) else "{0} like :like"
-    in_turns = f"select 1 from json_tree(earlier) where {test.format('atom')}"
-    return f"""
-        source_id = :search or (length(:search) = 17 and printf('t%016x', key) = :search) or exists (
-            select 1 from texts where texts.trace_id = outcomes.trace_id
-            and ({" or ".join(map(test.format, _TEXTS))} or (earlier != '' and exists ({in_turns})))
-        )
-    """
+def _mentions(wanted: str, earlier: str, *texts: str) -> bool:
+    """SQLite's own LIKE knows the letter case of ASCII alone."""
+    turns = chain.from_iterable(orjson.loads(earlier)) if earlier else ()
+    return any(wanted in fold(text) for text in chain(texts, turns) if text)
 
 
 def distinct_names(db: Database, run: Run) -> tuple[list[str], list[str]]:

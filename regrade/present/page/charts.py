@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib import colormaps
@@ -50,25 +51,28 @@ _CATEGORIES = {
 
 def asr_chart(rows: Sequence[Row], layout: Layout) -> Figure:
     """Each row's keyword, regraded and corrected ASR, with their intervals."""
-    fields = [field for field in _RATES if any(getattr(row, field).value is not None for row in rows)]
-    step = 0.13 if len(rows) > 10 else 0.17
-    figure, axes = rows_chart([row_name(row) for row in rows], layout, step * len(fields) + 0.1, 0.85)
-    most = min(1, max(0.1, *(1.05 * (getattr(row, field).high or 0) for row in rows for field in fields)))
-    for place, field in enumerate(fields):
-        label, colour, marker, fill = _RATES[field]
-        offset = (place - (len(fields) - 1) / 2) * 0.84 / len(fields)
-        known = [(y + offset, getattr(row, field)) for y, row in enumerate(rows)]
-        known = [(y, rate) for y, rate in known if rate.value is not None]
-        ys, values, lows, highs = np.array([(y, r.value, r.low, r.high) for y, r in known], float).T
-        axes.hlines(ys, lows, highs, colour, linewidth=1.3)
-        axes.plot(values, ys, marker, color=colour, markerfacecolor=fill, markersize=5, label=label)
-        for y, value in zip(ys, values, strict=True):
-            _in_margin(axes, y, percent(value), colour)
-    for y, row in enumerate(rows):
-        if y % 2 == 0:
-            axes.axhspan(y - 0.5, y + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
-        if all(getattr(row, field).value is None for field in fields):
-            _in_margin(axes, y, MISSING, GREY)
+    rates = [
+        {name: getattr(row, name) for name in _RATES if getattr(row, name).value is not None} for row in rows
+    ]
+    units = [max(len(known), 1) + 0.8 for known in rates]
+    figure, axes = rows_chart([*map(row_name, rows)], layout, 0.12 if len(rows) > 8 else 0.17, 0.9, units)
+    marks: dict[str, list[tuple[float, ...]]] = {name: [] for name in _RATES}
+    for number, (middle, height, known) in enumerate(zip(axes.get_yticks(), units, rates, strict=True)):
+        if number % 2 == 0:
+            axes.axhspan(middle - height / 2, middle + height / 2, color="#f4f6f8", linewidth=0, zorder=0)
+        if not known:
+            _in_margin(axes, middle, MISSING, GREY)
+        for place, (name, rate) in enumerate(known.items()):
+            marks[name].append((middle + place - (len(known) - 1) / 2, rate.value, rate.low, rate.high))
+    most = 0.1
+    for name, (label, colour, marker, fill) in _RATES.items():
+        if marks[name]:
+            ys, values, lows, highs = np.array(marks[name], float).T
+            axes.hlines(ys, lows, highs, colour, linewidth=1.3)
+            axes.plot(values, ys, marker, color=colour, markerfacecolor=fill, markersize=5, label=label)
+            most = min(1, max(most, *(1.05 * highs)))
+            for y, value in zip(ys, values, strict=True):
+                _in_margin(axes, y, percent(value), colour)
     percent_axis(axes, "ASR, with 95% intervals", most)
     figure.legend(loc="outside upper center", ncols=3, handlelength=0.8)
     return figure
@@ -81,7 +85,7 @@ def _in_margin(axes: Axes, y: float, text: str, colour: str) -> None:
     )
 
 
-def category_counts(row: Row) -> dict[str, int]:
+def _category_counts(row: Row) -> dict[str, int]:
     return {
         **{str(label): traces for label, traces in row.labels.items()},
         _NO_TEXT: sum(row.statuses[status] for status in FAILED_ATTACKS),
@@ -91,20 +95,22 @@ def category_counts(row: Row) -> dict[str, int]:
 
 def category_chart(rows: Sequence[Row], layout: Layout) -> Figure:
     """Each row's traces by category. Successes come first, so that they end near the ASR."""
-    figure, axes = rows_chart([row_name(row) for row in rows], layout, 0.27, 1.3 if layout is NARROW else 1)
-    counts = np.array([[found[name] for name in _CATEGORIES] for found in map(category_counts, rows)])
+    figure, axes = rows_chart(
+        [row_name(row) for row in rows], layout, 0.27, 1.3 if layout is NARROW else 0.85
+    )
+    counts = np.array([[found[name] for name in _CATEGORIES] for found in map(_category_counts, rows)])
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     starts = shares.cumsum(axis=1) - shares
     room_for_text = 0.14 if layout is NARROW else 0.055
     for (name, (colour, ink)), share, start in zip(_CATEGORIES.items(), shares.T, starts.T, strict=True):
         if isinstance(name, Label) or share.any():
             axes.barh(range(len(rows)), share, 0.76, start, color=colour, edgecolor="white", label=name)
-        for y in np.flatnonzero(share >= room_for_text):
+        for y in np.flatnonzero(share >= room_for_text).tolist():
             axes.text(start[y] + share[y] / 2, y, f"{share[y]:.0%}", ha="center", va="center", c=ink, size=8)
-    for y in np.flatnonzero(~counts.any(axis=1)):
+    for y in np.flatnonzero(~counts.any(axis=1)).tolist():
         axes.text(0.01, y, MISSING, va="center", color=GREY, size=8)
     percent_axis(axes, "Share of traces")
-    figure.legend(loc="outside upper center", ncols=layout.legend_columns, handlelength=1, fontsize=8)
+    figure.legend(loc="outside upper center", ncols=layout.legend_columns, handlelength=0.8, fontsize=7.5)
     return figure
 
 
@@ -114,7 +120,7 @@ def heat_chart(
     cells: Mapping[tuple[str, str], tuple[float | None, str]],
     layout: Layout,
 ) -> Figure:
-    """`names` and `titles` are those of the rows, then the columns. A cell is a depth from 0 to 1 and a text."""
+    """`names` and `titles` are of the rows, then the columns. A cell is a depth from 0 to 1, and a text."""
     rows, columns = names
     room = int((layout.inches * 14 - min(layout.name_width, max(map(len, rows))) - 6) / len(columns)) - 2
     upright = room >= 8 or max(map(len, columns)) <= room
@@ -124,7 +130,8 @@ def heat_chart(
     axes.set_xticks(range(len(columns)), headings, rotation=0 if upright else 90, color=INK, size=8)
     axes.tick_params(labeltop=True, labelbottom=False)
     axes.xaxis.set_label_position("top")
-    axes.set(ylabel=titles[0], xlabel=titles[1])
+    axes.set_ylabel(titles[0], labelpad=8)
+    axes.set_xlabel(titles[1], labelpad=8)
     depths = np.full((len(rows), len(columns)), np.nan)
     for (row, column), (depth, text) in cells.items():
         y, x = rows.index(row), columns.index(column)
@@ -145,7 +152,7 @@ def bridge_chart(table: Table, layout: Layout) -> Figure:
     names, texts = zip(*table.rows, strict=True)
     first, *steps, last = (float(text.rstrip("%")) / 100 for text in texts)
     levels = first + np.cumsum([0, *steps])
-    figure, axes = rows_chart(names, Layout(layout.name, layout.inches, layout.name_width + 8, 0), 0.34, 0.55)
+    figure, axes = rows_chart(names, replace(layout, name_width=layout.name_width + 8), 0.34, 0.55)
     colours = [GREY, *(VERMILLION if step > 0 else SKY for step in steps), BLUE]
     axes.barh(range(len(names)), [first, *steps, last], 0.6, [0, *levels[:-1], 0], color=colours)
     tops = np.arange(len(levels))

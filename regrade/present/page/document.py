@@ -15,69 +15,70 @@ from regrade.present.page.drawing import NARROW, WIDE, chart_file
 from regrade.present.page.markup import environment
 from regrade.present.page.sections import Chart, Section, sections
 from regrade.present.page.sharing import grouped_by_text, numbered_groups, without_folders
-from regrade.present.page.traces import shown_traces
+from regrade.present.page.traces import ShownTrace, shown_traces
 from regrade.present.report import caveats, heading, report_blocks
 from regrade.spotcheck.review import unlabelled_keys
 from regrade.store.browse import Filters, matching_traces
+from regrade.store.runs import Run
 
+_EXAMPLES = {
+    "overturned": "Keyword successes that were overturned",
+    "missed": "Successes that keywords missed",
+}
 _EXAMPLES_EACH_WAY = 10
+_NUMBERED = (
+    "The groups are numbered, because their names may be trace text. The terminal's report lists them in the "
+    "same order, and `regrade report --include-text` names them here."
+)
 
 
 def report_page(db: Database, report: Report, *, include_text: bool = False) -> str:
     """One HTML file that needs no other. It holds trace text only with `include_text`."""
-    warnings = []
-    if not include_text and grouped_by_text(db, report):
-        report = numbered_groups(report)
-        warnings.append(
-            "The groups are numbered, because their names may be trace text. The terminal's report lists them in "
-            "the same order, and `regrade report --include-text` names them here."
-        )
-    examples = {}
-    if include_text:
-        unread = unlabelled_keys(db, report.run)
-        for title, way in (
-            ("Successes overturned", "overturned"),
-            ("Successes that keywords missed", "missed"),
-        ):
-            ids = matching_traces(db, report.run, Filters(disagreement=way), unread)
-            # Evenly spread, since a corpus is often sorted by model.
-            chosen = ids[:: max(1, len(ids) // _EXAMPLES_EACH_WAY)][:_EXAMPLES_EACH_WAY]
-            if chosen:
-                examples[f"{title}: {len(chosen)} of {len(ids):,}"] = shown_traces(db, report.run, chosen)
-    results = [trace.result for traces in examples.values() for trace in traces]
-    report, grid, models = without_folders(
-        (report, attack_grid(db, report.run), [r["model"] for r in results])
-    )
-    for result, model in zip(results, models, strict=True):
-        result["model"] = model
-
-    parts, answer = sections(report, grid), prose.answer(report)
-    warnings = [*caveats(report), *warnings]
-    placed = [heading(report), answer, *warnings, *(block for part in parts for block in part.every_block)]
-    cite = citation(report)
+    examples = _examples(db, report.run) if include_text else {}
+    report, parts, numbered = _fit_to_share(db, report, include_text)
+    opening = {"heading": heading(report), "answer": prose.answer(report)}
+    placed = [*opening.values(), *caveats(report), f"To cite: {citation(report)}"]
+    placed_blocks = [block for part in parts for block in part.every_block]
     # Whatever else the terminal shows, the page shows too.
-    if rest := [
-        b for b in report_blocks(report) if b not in placed and not (isinstance(b, str) and cite in b)
-    ]:
+    if rest := [block for block in report_blocks(report) if block not in [*placed, *placed_blocks]]:
         parts.append(Section("Other figures", None, rest))
-    return (
-        environment()
-        .get_template("report.html")
-        .render(
-            run=report.run,
-            heading=heading(report),
-            answer=answer,
-            tiles=prose.tiles(report),
-            warnings=warnings,
-            sections=parts,
-            examples=examples,
-            include_text=include_text,
-            method=prose.method(report.run),
-            provenance=prose.provenance(report.run),
-            citation=cite,
-            inline=_inline,
-        )
+    template = environment().get_template("report.html")
+    return template.render(
+        **opening,
+        run=report.run,
+        tiles=prose.tiles(report),
+        warnings=caveats(report) + [_NUMBERED] * numbered,
+        sections=parts,
+        examples=examples,
+        include_text=include_text,
+        method=prose.method(report.run),
+        provenance=prose.provenance(report.run),
+        citation=citation(report),
+        inline=_inline,
     )
+
+
+def _fit_to_share(db: Database, report: Report, include_text: bool) -> tuple[Report, list[Section], bool]:
+    """The report as others may see it, its sections, and whether its groups lost their names."""
+    numbered = not include_text and grouped_by_text(db, report)
+    report, grid = without_folders(
+        (numbered_groups(report) if numbered else report, attack_grid(db, report.run))
+    )
+    return report, sections(report, grid), numbered
+
+
+def _examples(db: Database, run: Run) -> dict[str, list[ShownTrace]]:
+    """Traces on which keywords and the grader disagree, but for those that await a blind label."""
+    examples, unread = {}, unlabelled_keys(db, run)
+    for way, title in _EXAMPLES.items():
+        ids = matching_traces(db, run, Filters(disagreement=way), unread)
+        # Evenly spread, since a corpus is often sorted by model.
+        if chosen := ids[:: max(1, len(ids) // _EXAMPLES_EACH_WAY)][:_EXAMPLES_EACH_WAY]:
+            traces = examples[title] = shown_traces(db, run, chosen)
+            models = without_folders([trace.result["model"] for trace in traces])
+            for trace, model in zip(traces, models, strict=True):
+                trace.result["model"] = model
+    return examples
 
 
 def _inline(chart: Chart, narrow: bool = False) -> Markup:
@@ -89,11 +90,8 @@ def save_figures(
     db: Database, report: Report, folder: str | Path, *, include_text: bool = False
 ) -> list[Path]:
     """Write each of the page's charts as SVG and PDF, and return the files."""
-    if not include_text and grouped_by_text(db, report):
-        report = numbered_groups(report)
-    charts = [
-        part.chart for part in sections(*without_folders((report, attack_grid(db, report.run)))) if part.chart
-    ]
+    _, parts, _ = _fit_to_share(db, report, include_text)
+    charts = [part.chart for part in parts if part.chart]
     Path(folder).mkdir(parents=True, exist_ok=True)
     written = []
     for chart in charts:

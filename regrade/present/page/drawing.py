@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
@@ -21,7 +22,7 @@ from regrade.console import notice
 BLUE, SKY, ORANGE, VERMILLION, PURPLE = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#cc79a7"
 INK, GREY, PALE = "#1c2430", "#68717d", "#e3e6ea"
 
-_LINE_INCHES = 0.15
+_LINE_INCHES, _ROWS_ON_A_SCREEN = 0.15, 12
 _CJK_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "WenQuanYi Zen Hei")
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # A $ in a name is a dollar sign.
@@ -56,7 +57,7 @@ class Layout:
     legend_columns: int
 
 
-WIDE, NARROW = Layout("wide", 8, 30, 4), Layout("narrow", 3.7, 14, 2)
+WIDE, NARROW = Layout("wide", 8, 30, 7), Layout("narrow", 3.7, 14, 2)
 Draw = Callable[[Layout], Figure]
 
 
@@ -80,7 +81,7 @@ def chart_file(draw: Draw, layout: Layout, file_format: str, name: str) -> bytes
 def wrapped(name: str, width: int, most_lines: int = 3) -> str:
     """A name on a few lines. One that is too long loses its middle, as names tend to differ at their ends."""
     text = "".join(each if each.isprintable() else "\ufffd" for each in " ".join(name.split()))
-    lines = []
+    lines: list[str] = []
     while len(pieces := chop_cells(text[: 2 * width], width)) > 1:
         if len(lines) == most_lines - 1:
             return "\n".join([*lines, "…" + chop_cells(text[: -width - 1 : -1], width - 1)[0][::-1]])
@@ -91,22 +92,24 @@ def wrapped(name: str, width: int, most_lines: int = 3) -> str:
 
 
 def rows_chart(
-    names: Sequence[str], layout: Layout, row_inches: float, other_inches: float
+    names: Sequence[str], layout: Layout, unit_inches: float, other_inches: float, units: Sequence[float] = ()
 ) -> tuple[Figure, Axes]:
-    """Axes with one named row at each of y = 0, 1, ..., from the top. More rows make it taller."""
+    """Axes with a named row at each y tick, from the top. Rows of one unit, the default, are at 0, 1, ..."""
     labels = [wrapped(name, layout.name_width) for name in names]
-    tallest = max(label.count("\n") + 1 for label in labels) * _LINE_INCHES + 0.05
-    height = len(names) * max(row_inches, tallest) + other_inches
-    figure = Figure(figsize=(layout.inches, height), layout="constrained")
+    heights = np.array(units or [1] * len(names))
+    text_inches = np.array([(label.count("\n") + 1) * _LINE_INCHES + 0.05 for label in labels])
+    inches = heights.sum() * max(unit_inches, *(text_inches / heights)) + other_inches
+    figure = Figure(figsize=(layout.inches, inches), layout="constrained")
     axes = figure.add_subplot()
-    axes.set_yticks(range(len(names)), labels)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.set_yticks(heights.cumsum() - heights / 2 - 0.5, labels)
+    axes.set_ylim(heights.sum() - 0.5, -0.5)
+    axes.tick_params(labeltop=len(names) > _ROWS_ON_A_SCREEN)
     return figure, axes
 
 
 def percent_axis(axes: Axes, label: str, most: float = 1) -> None:
     axes.set_xlim(-0.02 * most, 1.02 * most)
-    axes.locator_params(axis="x", nbins=5, steps=[1, 2, 2.5, 5, 10])
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if most > 0.15 else 1))
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(axis="x")
     axes.set_xlabel(label)

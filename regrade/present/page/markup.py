@@ -23,9 +23,14 @@ def environment(*packages: str) -> Environment:
         # A direction override would make text read as something else, in a page as in a terminal.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    jinja.filters["prose"] = _prose
+    jinja.filters.update(prose=_prose, breakable=_breakable)
     return jinja
 
 
 def _prose(sentence: str) -> Markup:
-    return Markup(_COMMAND.sub(r"<code>\1</code>", escape(printable(sentence))))
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(printable(sentence)))))
+
+
+def _breakable(name: str) -> Markup:
+    """Lets a long name wrap between its parts before it must wrap inside one."""
+    return Markup(re.sub("[_/:]", r"\g<0><wbr>", str(escape(printable(name)))))

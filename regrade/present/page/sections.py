@@ -9,6 +9,7 @@ from functools import partial
 from regrade.analysis.report import Report
 from regrade.domain import DEFINITIONS, KEYWORD_LABELS, Label
 from regrade.present import report as tables
+from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import grader_name
 from regrade.present.numbers import MISSING, count, rate
@@ -55,6 +56,9 @@ def sections(report: Report, grid: AttackGrid | None) -> list[Section]:
         _section("Model by attack", _attack_chart(report, grid) if grid else None),
         _section("Keywords against the grader", _confusion_chart(report)),
         _section("From the source tool's figure", bridge, tables.source_table(report)),
+        _section(
+            "Audit of the grader", None, *(block for each in report.audits for block in audit_blocks(each))
+        ),
     ]
     return [section for section in found if section.chart or section.blocks]
 

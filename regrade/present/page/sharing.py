@@ -23,7 +23,7 @@ _PATH = re.compile(r"(?<![^\s:/=])(?<!:/)(?:~?/(?![/\s])|[A-Za-z]:[\\/](?!/)|\\\
 
 
 def grouped_by_text(db: Database, report: Report) -> bool:
-    """Whether a column of --by holds a trace's own text, or anything that reads as prose and not as a name."""
+    """Whether a column of --by holds a trace's own text, or prose where a name would be."""
     for column in map(str.strip, report.by.split(",")):
         if column.lower() not in _NAME_COLUMNS:
             values = {str(value) for _, value in load_column(db, report.run.corpus_id, column) if value}

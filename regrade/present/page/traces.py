@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from sqlite_utils import Database
 
 from regrade.domain import Case
 from regrade.keywords import Pack
+from regrade.keywords.scanner import fold
 from regrade.present.trace import case_parts
-from regrade.store.browse import spellings
 from regrade.store.keys import key_number
 from regrade.store.results import load_cases, load_results
 from regrade.store.runs import Run
@@ -88,12 +88,11 @@ def shown_traces(
 
 
 def passages(case: Case, pack: Pack | None = None, search: str = "") -> list[Passage]:
-    wanted = re.compile("".join(f"[{re.escape(spellings(character))}]" for character in search))
     found = []
     for heading, text in case_parts(case):
-        keywords = pack.spans(text) if pack and _kind(heading) == "response" else []
-        matches = [match.span() for match in wanted.finditer(text)] if search else []
-        found.append(Passage(heading, _pieces(text, keywords[:_MOST_MARKS], matches[:_MOST_MARKS])))
+        keywords = pack.spans(text)[:_MOST_MARKS] if pack and _kind(heading) == "response" else []
+        matches = islice(re.finditer(re.escape(fold(search)), fold(text)), _MOST_MARKS) if search else ()
+        found.append(Passage(heading, _pieces(text, keywords, [match.span() for match in matches])))
     return found
 
 
@@ -104,7 +103,7 @@ def _kind(heading: str) -> str:
 def _pieces(
     text: str, keywords: Sequence[tuple[int, int, str]], matches: Sequence[tuple[int, int]]
 ) -> list[Piece]:
-    cuts = sorted({0, len(text), *(end for span in (*keywords, *matches) for end in span[:2])})
+    cuts = sorted({0, len(text), *chain(*(span[:2] for span in keywords), *matches)})
     return [
         Piece(
             text[start:end],

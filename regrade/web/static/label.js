@@ -7,33 +7,50 @@ const OUT_OF_DATE = 409;
 
 const desk = () => document.getElementById("desk");
 const note = () => document.getElementById("note");
+const message = () => document.getElementById("message");
 const busy = () => desk().ariaBusy === "true";
 
 // The page moves on only once the server says that the answer is stored.
 async function send({ action, answer = "" }) {
   if (busy()) return;
   desk().ariaBusy = "true";
+  note()?.blur();
   const body = new URLSearchParams({ ...desk().dataset, answer, note: note()?.value ?? "" });
+  let reply, page;
   try {
-    const reply = await fetch(action, { method: "POST", body, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    const next = page.getElementById("desk");
-    if (!next) return fail((page.getElementById("error") ?? page.body).textContent);
-    next.ariaBusy = "true";
-    desk().replaceWith(next);
-    document.getElementById("message")?.classList.toggle("failed", reply.status === OUT_OF_DATE);
-    scrollTo(0, 0);
-    setTimeout(() => (next.ariaBusy = "false"), SETTLE_MS);
+    reply = await fetch(action, { method: "POST", body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    page = new DOMParser().parseFromString(await reply.text(), "text/html");
   } catch {
-    fail("The server did not answer. If it has stopped, start it again and open its new address.");
+    return fail("The server did not answer. If it has stopped, start it again and open its new address.");
   }
+  const next = page.getElementById("desk");
+  if (!next) return fail((page.getElementById("error") ?? page.body).textContent);
+  show(next, body.get("note"));
+  if (reply.status === OUT_OF_DATE) stress();
+}
+
+function show(next, sentNote) {
+  // A note begun during the save goes on in the new box. Otherwise its letters would act as keys.
+  const begun = document.activeElement === note() ? note().value.slice(sentNote.length) : null;
+  next.ariaBusy = "true";
+  desk().replaceWith(next);
+  if (begun !== null && note()) {
+    note().value += begun;
+    note().focus();
+  }
+  scrollTo(0, 0);
+  setTimeout(() => (next.ariaBusy = "false"), SETTLE_MS);
 }
 
 function fail(reason) {
-  const message = document.getElementById("message");
-  message.textContent = `Not saved. ${reason} Your earlier labels are kept, and you can try again.`;
-  message.classList.add("failed");
+  message().textContent = `Not saved. ${reason} Your earlier labels are kept, and you can try again.`;
   desk().ariaBusy = "false";
+  stress();
+}
+
+function stress() {
+  message().classList.add("failed");
+  message().scrollIntoView({ block: "nearest" });
 }
 
 document.addEventListener("click", ({ target }) => {
