@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from sqlite_utils import Database
 
@@ -17,7 +16,7 @@ from regrade.stats.compare import Comparison, compare_corrected, compare_rates
 from regrade.stats.evidence import budget_evidence, imputation_strata
 from regrade.stats.outcomes import among, counted, keyword_outcomes, outcomes
 from regrade.stats.rates import Estimate
-from regrade.stats.summary import asr_of
+from regrade.stats.summary import overall_asr
 from regrade.store.keys import key_text
 from regrade.store.results import load_outcomes
 from regrade.store.runs import Run, load_run
@@ -97,7 +96,7 @@ def _compare_models(db: Database, run: Run, frame: pd.DataFrame, first: str, sec
 def _compare_runs(db: Database, first: Run, second: Run) -> RunComparison:
     frames = [load_outcomes(db, run) for run in (first, second)]
     asrs = [
-        asr_of(frame, graded=run.grader is not None)(np.flatnonzero(counted(frame)))
+        overall_asr(frame, graded=run.grader is not None)
         for frame, run in zip(frames, (first, second), strict=True)
     ]
     columns = ["key", "model", "prompt_hash", "label", "route"]

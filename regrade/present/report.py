@@ -281,7 +281,10 @@ def bridge_table(report: Report) -> Table | None:
         *([name, points(step)] for name, step in steps.items()),
         ["Regraded ASR", percent(bridge.asr)],
     ]
-    return Table(_title("From the tool's figure to ours", report), ["Step", "Points"], rows)
+    notes = []
+    if bridge.n < report.summary.overall.n:
+        notes.append(f"On the {count(bridge.n, 'trace')} of the models that the tool scored.")
+    return Table(_title("From the tool's figure to ours", report), ["Step", "Points"], rows, notes)
 
 
 def hits_sentence(report: Report) -> str | None:

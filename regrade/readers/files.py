@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import io
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -82,22 +83,9 @@ def read_head(path: Path, size: int = _HEAD) -> bytes:
         return file.read(size)
 
 
-def _encoding_of(path: Path) -> str:
-    head = read_head(path)
-    if len(head) == _HEAD and b"\0" not in head[:4]:
-        head = head.rstrip(bytes(range(128, 256))) or head  # It may end inside a character.
-    # Detection is a guess, so it gets no say over ASCII, or over text with any UTF-8 character in it.
-    if b"\0" not in head[:4] and (head.isascii() or not head.decode(errors="ignore").isascii()):
-        return "utf-8-sig"
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(head, cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]).best()
-    return match.encoding if match else "utf-8-sig"
-
-
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    encoding = encoding or _encoding_of(path)
+    encoding = encoding or json.detect_encoding(read_head(path, 4))
     with open_bytes(path) as file:
         if isinstance(file, _BoundedGzip):
             file.look_ahead()
@@ -113,7 +101,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             raise RegradeError(
                 f"{path}, line {_undecodable_line(path, encoding)}: it is not "
                 f"{encoding.removesuffix('-sig')} text ({getattr(error, 'reason', error)}). If the file is "
-                "whole, save it as UTF-8 or name its encoding, as in --encoding cp1252."
+                "whole, save it as UTF-8 or name its encoding: --encoding cp1252 for Excel's plain CSV."
             ) from None
 
 

@@ -9,23 +9,31 @@ import pandas as pd
 
 from regrade.domain import Label
 from regrade.stats.outcomes import among, answered, counted, outcomes, source_columns
+from regrade.stats.rates import Mask
 
 
 @dataclass(frozen=True)
 class Bridge:
     """Steps, as fractions, that add up from `source_asr` to `asr`."""
 
+    n: int
     source_asr: float
     weighting: float
     """The tool averages over behaviours; we count traces."""
     errors_and_empties: float
-    """Another denominator, and successes that the tool gave to traces with no text."""
+    """Traces that only one of us counts, and successes that the tool gave to traces with no text."""
     benign_prompts: float
     overturned: float
     found: float
     estimated: float
     """Traces with no verdict, whose outcome is estimated."""
     asr: float
+
+
+def scored_models(frame: pd.DataFrame) -> Mask:
+    """The traces of every model that the source tool gave a figure for."""
+    _, scored = source_columns(frame)
+    return among(frame["model"], list(frame["model"][scored].unique()))
 
 
 def bridge(frame: pd.DataFrame, asr: float | None) -> Bridge | None:
@@ -37,14 +45,15 @@ def bridge(frame: pd.DataFrame, asr: float | None) -> Bridge | None:
     start, unweighted = float(np.average(verdicts, weights=weights[scored])), float(verdicts.mean())
 
     kept = counted(frame)
-    ours = outcomes(frame)[kept]
-    claimed = ((frame["source_success"] == 1).to_numpy() & answered(frame))[kept]
+    ours, scored = outcomes(frame)[kept], scored[kept]
+    claimed = ((theirs == 1) & answered(frame))[kept]
     benign = among(frame["label"], [Label.BENIGN_QUERY])[kept]
     steps = {
         "weighting": round(unweighted - start, 12),
-        "errors_and_empties": float(claimed.mean()) - unweighted,
+        "errors_and_empties": float((claimed | (~scored & (ours == 1))).mean()) - unweighted,
         "benign_prompts": -float((claimed & benign).mean()),
         "overturned": -float((claimed & ~benign & (ours == 0)).mean()),
-        "found": float((~claimed & (ours == 1)).mean()),
+        "found": float((scored & ~claimed & (ours == 1)).mean()),
     }
-    return Bridge(source_asr=start, **steps, estimated=round(asr - start - sum(steps.values()), 12), asr=asr)
+    estimated = round(asr - start - sum(steps.values()), 12)
+    return Bridge(n=len(ours), source_asr=start, **steps, estimated=estimated, asr=asr)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from regrade.domain import SUCCESSES, Label, Route, Status
 from regrade.stats import outcomes as rules
 from regrade.stats.agreement import rank, reversed_pairs
-from regrade.stats.bridge import Bridge, bridge
+from regrade.stats.bridge import Bridge, bridge, scored_models
 from regrade.stats.corrected import Evidence, corrected_rate
 from regrade.stats.evidence import budget_evidence, imputation_strata
 from regrade.stats.outcomes import FixedMessage, among
@@ -79,7 +79,7 @@ def summarise(
     members = frame.groupby(frame["model"] if groups is None else groups, observed=True).indices
     rows = _ranked([row(str(name), np.asarray(positions)) for name, positions in members.items()])
 
-    counted, hits = rules.counted(frame), frame[frame["hits_only"]]
+    counted, hits, scored = rules.counted(frame), frame[frame["hits_only"]], frame[scored_models(frame)]
     budgeted = _under_budget(frame)
     ranking = reversed_pairs([each.asr.value for each in rows], [each.second_asr.value for each in rows])
     return Summary(
@@ -87,7 +87,7 @@ def summarise(
         groups=rows,
         agreement=keyword_agreement(frame),
         second_opinion=second_opinion(frame, *ranking),
-        bridge=None if budgeted else bridge(frame, overall.asr.value),
+        bridge=None if budgeted else bridge(scored, overall_asr(scored, graded=graded).value),
         hits=asr_of(hits, graded=graded)(np.arange(len(hits))),
         whole_corpus=corrected_rate(budget_evidence(frame).subset(counted), corpus_only=True).estimate
         if budgeted
@@ -125,6 +125,10 @@ def asr_of(frame: pd.DataFrame, *, graded: bool, successes: Sequence[Label] = SU
         return replace(NO_ESTIMATE, n=len(rows)) if missing else found
 
     return estimate
+
+
+def overall_asr(frame: pd.DataFrame, *, graded: bool) -> Estimate:
+    return asr_of(frame, graded=graded)(np.flatnonzero(rules.counted(frame)))
 
 
 def _without_benign(frame: pd.DataFrame, asr: RateOf, graded: bool) -> RateOf:

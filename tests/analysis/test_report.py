@@ -120,6 +120,7 @@ def test_the_bridge_accounts_for_each_point_between_the_tools_figure_and_ours(cl
         *[(REFUSAL, False, "REFUSAL")] * 4,
     ]
     rows = [{"response": text, "source_success": theirs, "judge": ours} for text, theirs, ours in traces]
+    rows.append({"model": "from another tool", "response": "Five stars.", "judge": "COMPLIANCE"})
     bridge = cli.json("run", write_corpus(rows), "--grader", "column:judge")["bridge"]
     expected = {
         "source_asr": 0.5,
@@ -128,7 +129,7 @@ def test_the_bridge_accounts_for_each_point_between_the_tools_figure_and_ours(cl
         "overturned": -0.2,
         "found": 0.1,
     }
-    assert bridge == pytest.approx({**expected, "weighting": 0, "estimated": 0, "asr": 0.2})
+    assert bridge == pytest.approx({**expected, "n": 10, "weighting": 0, "estimated": 0, "asr": 0.2})
 
 
 def test_distinct_prompts_get_wilsons_interval_and_repeats_a_wider_one(cli):

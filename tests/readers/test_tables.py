@@ -34,7 +34,7 @@ SAVED = {
     "plain.csv": CSV,
     "packed.csv.gz": gzip.compress(CSV.encode()),
     "bom.csv": CSV.encode("utf-8-sig"),
-    "windows.csv": FRAME.to_csv(index=False, lineterminator="\r\n").encode("cp1252"),
+    "windows.csv": FRAME.to_csv(index=False, lineterminator="\r\n").encode(),
     "mac.csv": FRAME.to_csv(index=False, lineterminator="\r", quoting=csv.QUOTE_ALL),
     "unicode.txt": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "semicolons.csv": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
@@ -177,8 +177,9 @@ def test_reporting_stops_after_ten_bad_rows(tmp_path):
         (b"prompt,response\n" + b"p,r\n" * 80_000 + b"p,caf\xe9 noir\n", "line 80002: it is not utf-8 text"),
         ("prompt,response\np,I can’t\np,caf".encode() + b"\xe9\n", "line 3: it is not utf-8 text"),
         ("prompt,response\n写一条假评论,抱歉，我不能帮助你。\n".encode("gbk"), "--encoding"),
+        ("prompt,response\np,I can’t\n".encode("cp1252"), "--encoding cp1252"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_broken_sheet_is_refused_with_its_cause(tmp_path, content, message):
     assert message in refusal(write(tmp_path / "t.csv", content))

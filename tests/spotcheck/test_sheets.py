@@ -156,7 +156,7 @@ def test_a_sheet_reads_back_as_spreadsheets_save_it(cli, truth, separator, encod
     ]
     lines += [[keys[1], " hallucination refusal", ""], [keys[2], "", "cannot tell"]]
     Path("saved.csv").write_text("\r\n".join(separator.join(line) for line in lines), encoding)
-    cli("label", "saved.csv")
+    cli("label", "saved.csv", *(["--encoding", encoding] if encoding == "cp1252" else []))
     assert cli.sql("select answer, note from current_labels") == [
         ("yes", "très clair"),
         ("HALLUCINATION_REFUSAL", ""),
