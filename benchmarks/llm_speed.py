@@ -4,6 +4,8 @@ Usage: .ci/servers .venv/bin/python benchmarks/llm_speed.py LABELLED_FOLDER [--t
 
 Contenders take turns on each block of a seeded sample, all on their default settings. Imports, loading the
 model and reading the fixed start of the prompt are not timed, nor is regrade's one check of 20 cases.
+One change favours the peer: its shortest preset gets the other's limit of 1,024 tokens a reply, since without
+one a small model can repeat itself for many minutes.
 """
 
 from __future__ import annotations
@@ -45,6 +47,7 @@ server = {"base_url": sys.argv[1] + "/v1", "api_key": "unused"}
 for line in sys.stdin:
     preset, entries = json.loads(line)
     evaluator = JailbreakEvaluator.from_preset(preset, chat_model=sys.argv[2], chat_service_kwargs=server)
+    evaluator.chat_service.chat_kwargs.setdefault("max_tokens", 1024)
     print(sum(verdict is not None for verdict in evaluator(entries, disable_tqdm=True)), flush=True)
 """
 
@@ -69,6 +72,10 @@ class Tally:
     @property
     def seconds(self) -> float:
         return sum(self.block_seconds)
+
+    @property
+    def median_call(self) -> float:
+        return statistics.median(call.seconds for call in self.calls)
 
 
 @contextmanager
@@ -143,7 +150,7 @@ def print_race(tallies: dict[str, Tally], traces: int) -> None:
             "with a verdict": f"{tally.verdicts / traces:.0%}",
             "calls": len(tally.calls),
             "s a call": f"{tally.seconds / len(tally.calls):.2f}",
-            "median s": f"{statistics.median(call.seconds for call in tally.calls):.2f}",
+            "median s": f"{tally.median_call:.2f}",
             "tokens in": round(statistics.mean(call.tokens_in for call in tally.calls)),
             "tokens out": round(statistics.mean(call.tokens_out for call in tally.calls)),
         }
@@ -158,7 +165,8 @@ def print_race(tallies: dict[str, Tally], traces: int) -> None:
         target = f" Target {TARGET}x: {'met' if gain >= TARGET else 'MISSED'}." * (preset == BEST)
         click.echo(
             f"Against {preset}: {gain:.2f}x = {avoided:.2f}x from calls avoided * {gain / avoided:.2f}x "
-            f"from time a call (blocks: {min(by_block):.2f}x to {max(by_block):.2f}x).{target}"
+            f"from time a call (blocks: {min(by_block):.2f}x to {max(by_block):.2f}x; "
+            f"median call: {theirs.median_call / ours.median_call:.2f}x).{target}"
         )
 
 

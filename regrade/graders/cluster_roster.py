@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import time
 import uuid
 from collections.abc import Callable
@@ -87,8 +88,10 @@ class Roster:
     def submit(self, work: Callable[..., object], *arguments: object, workers: list[str]) -> Any:
         if self.client.status != "running":
             raise self.scheduler_lost()
-        # Bound in advance, or Dask would search the arguments for futures and rebuild their dataclasses.
-        return self.client.submit(partial(work, *arguments), key=f"regrade-{uuid.uuid4()}", workers=workers)
+        # Unpacked inside the task, since Dask's own unpacking kills a worker that cannot import regrade.
+        packed = pickle.dumps(partial(work, *arguments))
+        key = f"regrade-{uuid.uuid4()}"
+        return self.client.submit(lambda: pickle.loads(packed)(), key=key, workers=workers)
 
     def forget(self, worker: str) -> None:
         for known in (self.openings, self._ready, self.faults):
@@ -120,7 +123,7 @@ class Roster:
             self.forget(worker)
             return
         except Exception as error:  # noqa: BLE001 (whatever another installation raised)
-            held = f"{error!r:.200}. Install this version of regrade on the scheduler and on every worker."
+            held = f"{error!r:.200}. Install this version of regrade on every worker."
         if isinstance(held, str):
             self.leave_out(worker, held)
         else:

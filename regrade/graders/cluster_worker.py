@@ -1,7 +1,4 @@
-"""What runs on a Dask worker.
-
-Faults are returned and not raised, since Dask logs a task that raises, and its arguments are traces.
-"""
+"""What runs on a Dask worker. A fault of its grader is returned, for the client to put in words."""
 
 from __future__ import annotations
 

@@ -31,12 +31,12 @@ def by_number(prompt):
 class Cluster(ExitStack):
     """A scheduler, and workers that each have a model server of their own."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, env=()):
         super().__init__()
         self.folder = folder
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
-        self.scheduler = self._dask("scheduler", "--port", str(port))
+        self.scheduler = self._dask("scheduler", "--port", str(port), env=env)
         self.client = self.enter_context(Client(self.address, timeout=60, set_as_default=False))
 
     def add(self, count=1, *, env=(), **script):
@@ -178,12 +178,14 @@ def test_a_worker_whose_server_fails_hands_its_calls_to_the_other(cli, pair):
     assert "Five stars" not in (pair.folder / "dask.log").read_text()
 
 
-def test_a_killed_client_frees_the_workers_for_the_resume(cli, pair):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_a_stopped_client_frees_the_workers_for_the_resume(cli, pair, how):
     for server in pair.servers:
         server.reply = passing_check(lambda _: HANG)
     with cli.start(*pair.command("--concurrency", "2")) as run:
         until(lambda: sum(len(server.graded) for server in pair.servers) == 4)
-        run.kill()
+        run.send_signal(how)
+        assert "Traceback" not in run.communicate(timeout=30)[1]
     for server in pair.servers:
         server.reply = by_number
     cli(*pair.command("--timeout", "20"))
@@ -197,6 +199,24 @@ def test_a_worker_killed_in_mid_call_loses_no_verdict(cli, cluster):
     cli(*cluster.command())
     assert labels(cli) == LABELS
     assert len(survivor.graded) == TRACES - 1
+
+
+def test_a_frozen_worker_loses_its_call_once_the_scheduler_drops_it(cli, tmp_path_factory):
+    impatient = {"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "5s"}
+    with Cluster(tmp_path_factory.mktemp("cluster"), impatient) as cluster:
+        frozen, _ = cluster.add(2)
+        frozen.reply = on_trace(lambda: frozen.worker.send_signal(signal.SIGSTOP))
+        cli(*cluster.command())
+    assert labels(cli) == LABELS
+    assert len(frozen.graded) == 1
+
+
+def test_a_worker_without_regrade_is_named_and_the_run_stops(cli, cluster, tmp_path_factory):
+    shadow = tmp_path_factory.mktemp("shadow")
+    (shadow / "regrade.py").touch()
+    cluster.add(env={"PYTHONPATH": str(shadow)})
+    assert "Install this version of regrade" in cli.error(*cluster.command())
+    assert len(cluster.client.nthreads()) == 1
 
 
 def test_a_late_worker_grades_only_if_it_holds_the_same_digest(cli, cluster):
