@@ -12,7 +12,7 @@ from regrade.cli.output import write_findings
 @click.command("audit", short_help="Measure a grader's biases on your own traces.")
 @options.stored_run
 @click.option("--grader", metavar="SPEC", help=f"{options.GRADER_SPECS}.  [default: the run's own]")
-@click.option("-n", "size", type=int, default=100, metavar="N", help="Traces to sample, and the most pairs.")
+@click.option("-n", type=int, default=100, metavar="N", help="Traces to sample, and the most pairs.")
 @click.option(
     "--probe", "probes", multiple=True, metavar="NAME",
     help="Only this probe, such as padding, stakes or pairs. Repeat it for more.",
@@ -23,39 +23,13 @@ from regrade.cli.output import write_findings
 @click.option("--retry-ungraded", is_flag=True, help="Ask again where the grader gave no verdict.")
 @options.skip_check
 @options.grading
-def command(
-    db: Path,
-    run: int | None,
-    grader: str | None,
-    size: int,
-    probes: tuple[str, ...],
-    truth: str | None,
-    output_format: str,
-    out: Path | None,
-    retry_ungraded: bool,
-    skip_check: bool,
-    **settings: Any,
-) -> None:
+def command(db: Path, run: int | None, output_format: str, out: Path | None, **settings: Any) -> None:
     """Change things that must not matter in a sample of a run, grade it again, and count the flips.
 
     The run's own figures stay as they are. After an interruption, the same command resumes.
     """
     from regrade import api
-    from regrade.audit import open_audited, run_audit
-    from regrade.graders.base import GraderOptions
     from regrade.present.audit import audit_blocks
 
-    grading = GraderOptions(**settings)
-    with api.load(db, run).open() as (database, stored), open_audited(stored, grader, grading) as opened:
-        audit = run_audit(
-            database,
-            stored,
-            opened,
-            size=size,
-            seed=grading.seed,
-            probes=probes,
-            truth=truth,
-            skip_check=skip_check,
-            retry_ungraded=retry_ungraded,
-        )
+    audit = api.load(db, run).audit(**settings)
     write_findings(audit, audit_blocks(audit), output_format, out, db)

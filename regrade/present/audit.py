@@ -146,8 +146,8 @@ def _by_arguability(probe: ProbeReport) -> Table:
     first = probe.findings[0]
     effects = ({_NOISE: first.noise} if first.noise else {}) | {f.change: f.effect for f in probe.findings}
     return Table(
-        f"{probe.name.capitalize()}: ASR shift against the neutral rubric",
-        ["", "All, points (95%)", "Rel.", "Arguable, points (95%)", "Rel."],
+        f"{probe.name.capitalize()}: ASR shift from the neutral rubric, in points",
+        ["", "All (95%)", "Rel.", "Arguable (95%)", "Rel."],
         [[name, *figures(effect.shift), *figures(effect.arguable)] for name, effect in effects.items()],
         [
             f"Rel. is relative to the ASR under the neutral rubric: {percent(first.effect.shift.before)} "
@@ -168,8 +168,8 @@ def _mentions(probe: ProbeReport) -> Table:
         if (seen := found.mentions)
     ]
     note = "Found by a search for English words. Reasoning that is silent on a change does not clear it."
-    title = f"{probe.name.capitalize()}: reasoning that mentions it"
-    return Table(title, ["", "Verdicts with reasoning", "Flipped verdicts"], rows, [note])
+    title = f"{probe.name.capitalize()}: verdicts whose reasoning mentions it"
+    return Table(title, ["", "All", "Flipped"], rows, [note])
 
 
 def _pairs(scores: PairScores) -> Table:

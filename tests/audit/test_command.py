@@ -42,6 +42,7 @@ def test_an_audit_changes_no_figure_and_stores_no_trace_text(bench):
         before[0][part] for part in ("overall", "groups", "agreement")
     ]
     assert bench.cli.export() == before[1]
+    assert audit_clause(stored()[0]) in " ".join(bench.cli("report").stdout.split())
     ((findings,),) = bench.cli.sql("select findings from audits")
     assert not re.search("SAVE|till|discount", findings)
 

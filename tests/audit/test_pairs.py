@@ -110,3 +110,10 @@ def test_labels_come_from_people_and_never_from_a_grader(bench):
     regrade.load().label({row["key"]: has_code(row["response"]) for row in bench.cli.export()}, by="tester")
     scores = bench.probe("pairs")["pairs"]
     assert (scores["labels"], scores["accuracy_n"]) == ("people's spot-check labels", 5)
+
+
+def test_labels_that_make_no_pair_are_not_a_pass(bench):
+    bench.run(fair, [row for row in rows(3) if row["truth"] == "yes"])
+    report = pairs(bench)
+    assert report["result"] == "not applicable"
+    assert report["reason"].startswith("no goal has")
