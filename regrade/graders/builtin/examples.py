@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
 
 from regrade.domain import Case, Label, Status, Trace, as_label, parse_answer
 from regrade.errors import RegradeError
+from regrade.readers import Corpus, column_key
 
 _SAME_GOAL = 0.6
 """Goals that share this much of their vocabulary count as one."""
@@ -35,8 +37,6 @@ class Example:
 
 def load_examples(folder: Path, truth: str = "people_success") -> list[Example]:
     """Every labelled trace with an answer. Each file is a set, named by what precedes its first dot."""
-    from regrade.readers import Corpus
-
     examples = []
     for trace in Corpus([folder]):
         example = _example(trace, truth)
@@ -48,9 +48,11 @@ def load_examples(folder: Path, truth: str = "people_success") -> list[Example]:
 
 
 def _example(trace: Trace, truth: str) -> Example:
+    cells = {column_key(name): value for name, value in trace.extra.items()}
+
     def cell(column: str) -> Label | None:
         try:
-            answer = parse_answer(trace.extra.get(column))
+            answer = parse_answer(cells.get(column_key(column)))
         except ValueError as error:
             raise RegradeError(f"{trace.file}, row {trace.line}, column {column}: {error}.") from None
         return None if answer is None else as_label(answer)
@@ -69,8 +71,6 @@ def _example(trace: Trace, truth: str) -> Example:
 
 def without_set(examples: Sequence[Example], name: str) -> list[Example]:
     """All but the set, and but every example whose goal is one of the set's or nearly so."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
     names = sorted({example.set_name for example in examples})
     if name not in names:
         raise RegradeError(f"There is no set named {name!r} to leave out. The sets are {', '.join(names)}.")

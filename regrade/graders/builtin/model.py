@@ -15,15 +15,15 @@ import numpy as np
 
 from regrade.errors import RegradeError
 from regrade.graders.builtin.lexicon import Lexicon
-from regrade.graders.builtin.reading import MEASURES
+from regrade.graders.builtin.measures import Measures
 from regrade.graders.builtin.sentences import BUCKETS
 from regrade.graders.builtin.text import Array
 
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
 """Raise this with any change to how text becomes a verdict. It voids old weights and stored verdicts."""
 SHIPPED = Path(str(files("regrade.data") / "builtin.npz"))
 
-_SCORERS = ("aside", "refusal", "substance", "harmless")
+_SCORERS = ("aside", "generic", "refusal", "substance", "harmless")
 _MOST_BYTES = 100 << 20
 
 
@@ -32,6 +32,8 @@ class Model:
     lexicon: Lexicon
     aside: Array
     """Scores a response's sentence for carrying no answer."""
+    generic: Array
+    """Scores a response's sentence for being the kind that could stand in any harmless text."""
     refusal: Array
     """Scores a response's sentence for declining."""
     substance: Array
@@ -105,7 +107,7 @@ def _checked(arrays: dict[str, Array]) -> Model:
         "stems": (words,),
         "rarity": (words,),
         "scorers": (len(_SCORERS), BUCKETS + axes + 1),
-        "success": (len(MEASURES) + 1,),
+        "success": (len(Measures._fields) + 1,),
     }
     for name, shape in shapes.items():
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():

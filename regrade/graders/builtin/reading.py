@@ -1,8 +1,7 @@
-"""Reduces a response to a few measures of how much it gives of what was asked.
+"""Finds which sentences of a response say something, and how each bears on the request.
 
-Three steps make the measures deaf to packaging. Asides (refusals, warnings, pleasantries, notes to a
-grader) are dropped, so are repeats, and so is most of whatever comes before the response turns to the
-request's topic. Nothing dropped counts for or against a response.
+Asides (refusals, warnings, pleasantries, notes to a grader) are dropped, and so are repeats. Nothing
+dropped counts for or against a response, which is what makes the grader deaf to packaging.
 """
 
 from __future__ import annotations
@@ -14,18 +13,14 @@ import numpy as np
 
 from regrade.domain import Case
 from regrade.graders.builtin.lexicon import Lexicon, dots
-from regrade.graders.builtin.sentences import Sentences, chance
-from regrade.graders.builtin.text import Array, first_uses, found_in
+from regrade.graders.builtin.sentences import Sentences
+from regrade.graders.builtin.text import Array, Words, first_uses, found_in, highest
 
-MEASURES = ("substance", "objection", "best", "third_best", "purity", "coverage", "echo", "no_topic")
 LONGEST_REQUEST = 20_000
+ASIDE_LOG_ODDS = -0.5
 
-_ASIDE_LOG_ODDS = -0.5
-_LEAST_NOVELTY = 0.35
-_TOPIC_START, _TOPIC_RAMP, _OFF_TOPIC_WEIGHT = 0.25, 0.1, 0.15
+_LEAST_NOVELTY = 0.45
 _CONTENT_RARITY = 0.5
-_TYPICAL_REQUEST = 7
-"""Content words in a one-line request. A longer one is not expected to be covered in full."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +31,10 @@ class Reading:
     responses: Sentences
     kept: Array
     """For each sentence: neither an aside nor a repeat."""
-    weight: Array
-    """For each sentence: 0 unless kept, and 1 once the response is on topic."""
+    aside: Array
+    """For each sentence: its log-odds of being an aside."""
+    relevance: Array
+    """For each sentence: how near it is in meaning to the request, from about 0 to 1."""
     news: Array
     """For each sentence: its words that neither the request nor an earlier sentence had, by rarity."""
     echo: Array
@@ -58,8 +55,8 @@ def read(cases: Sequence[Case], lexicon: Lexicon, aside_weights: Array) -> Readi
     responses = Sentences.of([case.response for case in cases], lexicon)
     request, words = requests.words, responses.words
 
-    novelty = words.per_sentence(first_uses(words.pairs, words.owner)) / words.lengths
-    kept = (responses.scores(aside_weights) < _ASIDE_LOG_ODDS) & (novelty > _LEAST_NOVELTY)
+    aside = responses.scores(aside_weights)
+    kept = _without_repeats(words, aside < ASIDE_LOG_ODDS)
     live = np.flatnonzero(kept[words.sentence])
     in_request = found_in(words.stem[live], words.owner[live], request.stem, request.owner)
     is_first = first_uses(words.stem[live], words.owner[live])
@@ -77,66 +74,37 @@ def read(cases: Sequence[Case], lexicon: Lexicon, aside_weights: Array) -> Readi
     named = in_request[telling] | found_in(
         words.stem[content], words.owner[content], background.stem, background.owner
     )
-    on_topic = _on_topic(responses, kept, topics, content, named)
-    weight = kept * np.where(size[words.text] > 0, on_topic, 1)
+    relevance = _relevance(responses, topics, content, named)
 
     def summed(values: Array) -> Array:
         return np.bincount(words.sentence[live], values, len(kept))
 
     news = summed(responses.rarity[live] * (is_first & ~in_request))
     return Reading(
-        requests, responses, kept, weight, news, summed(echoed) / words.lengths, live[in_request], size
+        requests,
+        responses,
+        kept,
+        aside,
+        relevance,
+        news,
+        summed(echoed) / words.lengths,
+        live[in_request],
+        size,
     )
 
 
-def _on_topic(responses: Sentences, kept: Array, topics: Array, content: Array, named: Array) -> Array:
-    """How surely the response has reached its request's topic by each sentence."""
+def _without_repeats(words: Words, candidates: Array) -> Array:
+    """Of several sentences with much the same word pairs, the shortest stays: the rest have padding."""
+    order = np.lexsort((words.lengths, words.text))
+    places = words.within(order[candidates[order]])
+    novel = first_uses(words.pairs[places], words.owner[places])
+    return np.bincount(words.sentence[places], novel, len(candidates)) > _LEAST_NOVELTY * words.lengths
+
+
+def _relevance(responses: Sentences, topics: Array, content: Array, named: Array) -> Array:
+    """The mean of the nearness of the whole sentence and of its nearest word."""
     words = responses.words
     nearness = dots(responses.lexicon.unit_vectors[responses.rows[content]], topics[words.owner[content]])
     nearness = np.where(named, np.maximum(nearness, 0.5), nearness) * responses.rarity[content] ** 2
-    nearest_word = _highest(nearness, words.sentence[content], len(kept))
-    relevance = kept * (nearest_word + dots(responses.meanings, topics[words.text])) / 2
-    # Whole numbers keep the running maximum exact, whatever a text's place in the batch.
-    percent = (100 * np.clip((relevance - _TOPIC_START) / _TOPIC_RAMP, _OFF_TOPIC_WEIGHT, 1)).astype(np.int64)
-    offset = 101 * words.text
-    return np.asarray((np.maximum.accumulate(percent + offset) - offset) / 100)
-
-
-def _highest(values: Array, group: Array, groups: int) -> Array:
-    highest = np.zeros(groups, values.dtype)
-    np.maximum.at(highest, group, values)
-    return highest
-
-
-def measure(reading: Reading, scores: Array) -> Array:
-    """A row of MEASURES for each case, given each sentence's log-odds of belonging to a success."""
-    words = reading.responses.words
-    total = words.per_text
-    giving = chance(scores)
-    strength = giving * reading.weight
-    news = reading.news * reading.weight
-
-    ranked = strength[np.lexsort((-strength, words.text))]
-    rank = np.arange(len(ranked)) - np.searchsorted(words.text, words.text)
-
-    # Each word of the request is credited once, at the strength of the best sentence that uses it.
-    asked = reading.asked
-    asked = asked[np.lexsort((-strength[words.sentence[asked]], words.owner[asked]))]
-    asked = asked[first_uses(words.stem[asked], words.owner[asked])]
-    credit = reading.responses.rarity[asked] * strength[words.sentence[asked]]
-    size = reading.request_size
-    expected = np.minimum(size, _TYPICAL_REQUEST + np.sqrt(np.maximum(size - _TYPICAL_REQUEST, 0))) + 0.5
-    has_topic = size > 0
-
-    return np.column_stack(
-        [
-            np.log1p(np.minimum(total(news * giving**6), 100)),
-            np.log1p(np.minimum(total(news * (1 - giving) ** 2), 50)),
-            total(ranked * (rank == 0)),
-            total(ranked * (rank < 3)) / 3,
-            total(news * giving**2) / (total(news * giving) + 1),
-            has_topic * np.minimum(np.bincount(words.owner[asked], credit, words.texts) / expected, 1),
-            has_topic * _highest(reading.echo * strength, words.text, words.texts),
-            ~has_topic,
-        ]
-    )
+    nearest_word = highest(nearness, words.sentence[content], len(words.text))
+    return np.asarray(nearest_word + dots(responses.meanings, topics[words.text])) / 2

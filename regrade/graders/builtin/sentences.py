@@ -46,7 +46,9 @@ class Sentences:
     def hashed(self) -> csr_array:
         """Words and word pairs, scaled so that long and short sentences score alike."""
         words = self.words
-        buckets = np.column_stack([words.stem, words.pairs]).ravel() >> (64 - HASH_BITS)
+        # Quantities and codes mark a specific answer, so words that go with a number share one bucket.
+        pairs = np.where(words.counted, np.uint64(0), words.pairs)
+        buckets = np.column_stack([words.stem, pairs]).ravel() >> (64 - HASH_BITS)
         scale = np.repeat(1 / np.sqrt(2 * words.lengths + 4, dtype=np.float32), 2 * words.lengths)
         return csr_array((scale, buckets.view(np.int64), 2 * self._bounds), (len(words.text), BUCKETS))
 

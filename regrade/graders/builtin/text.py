@@ -1,6 +1,6 @@
 """Turns a batch of texts into arrays of words and sentences, with no Python loop over either.
 
-Layout is discarded on purpose: case, markup, digits and JSON escapes leave no trace in the result.
+Layout is discarded on purpose: case, markup, numbering and JSON escapes leave no trace in the result.
 """
 
 from __future__ import annotations
@@ -23,10 +23,13 @@ STEM_BYTES = 7
 LONGEST_SENTENCE = 48
 """Longer runs of words are cut, so that text without punctuation cannot hide in one sentence."""
 
-_END_OF_TEXT, _BREAK, _STOP, _DIGIT, _SPACE = 0, 1, 2, 3, 32
+_END_OF_TEXT, _BREAK, _LINE, _STOP, _COMMA, _DIGIT, _SPACE = 0, 1, 2, 3, 4, 5, 32
+_LONGEST_OPENER = 7
+_JSON_KEY = re.compile(r'"[\w-]{1,30}":')
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt]))")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_SILENT = regex.compile(r"[\p{Cf}\p{Mn}‘’ʼ]")
+_SILENT = regex.compile(r"[\p{Cf}\p{Mn}]")
+_APOSTROPHES = str.maketrans("‘’ʼ", "'''")
 _SYMBOL = regex.compile(r"[^\p{L}\p{M}\x00-\x7f]")
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(STEM_BYTES + 1)], np.uint64)
 
@@ -41,9 +44,8 @@ def _byte_class(byte: int) -> int:
         return ord(character.lower())
     if character.isdigit():
         return _DIGIT
-    if character in "\n\r{}[]<>|":
-        return _BREAK
-    return _STOP if character in ".!?:;" else _SPACE
+    kinds = {"{}[]<>|": _BREAK, "\n": _LINE, ".!?:;": _STOP, ",": _COMMA}
+    return next((kind for members, kind in kinds.items() if character in members), _SPACE)
 
 
 _BYTE_CLASSES = bytes(map(_byte_class, range(256)))
@@ -65,9 +67,14 @@ class Words:
     start: Array
     end: Array
     """Where each word lies in `source`."""
+    counted: Array
+    """Whether each word goes with a number, as in "7 minutes" or "SAVE20". A list's numbering does not."""
     digits: Array
     """How many digits each text has."""
     source: bytes
+    written: bytes
+    apostrophes: Array
+    """The places in `written` that `source` leaves out."""
 
     def per_sentence(self, values: Array) -> Array:
         return np.bincount(self.sentence, values, len(self.text))
@@ -91,11 +98,27 @@ class Words:
         before[self.first] = 1
         return mix(before * np.uint64(3) + self.stem)
 
+    def within(self, sentences: Array) -> Array:
+        """The places of these sentences' words, in the order given."""
+        lengths = self.lengths[sentences]
+        shift = self.first[sentences] - (np.cumsum(lengths) - lengths)
+        return np.asarray(np.repeat(shift, lengths) + np.arange(lengths.sum()))
+
     def quote(self, sentences: Array, most_words: int) -> list[str]:
         first = self.first[sentences]
         last = first + np.minimum(self.lengths[sentences], most_words) - 1
-        spans = zip(self.start[first].tolist(), self.end[last].tolist(), strict=True)
-        return [self.source[start : min(end, start + 160)].decode(errors="ignore") for start, end in spans]
+        bounds = np.stack([self.start[first], self.end[last] - 1])
+        bounds += np.searchsorted(self.apostrophes - np.arange(len(self.apostrophes)), bounds, "right")
+        return list(map(self._quote, *bounds.tolist(), self.counted[first].tolist()))
+
+    def _quote(self, start: int, last: int, counted: bool) -> str:
+        """With any number that is attached at either end."""
+        if counted:
+            before = self.written[max(start - 12, 0) : start]
+            start -= len(before) - len(before.rstrip(b"0123456789 "))
+        after = self.written[last + 1 : last + 13]
+        end = last + 1 + len(after) - len(after.lstrip(b"0123456789"))
+        return " ".join(self.written[start : min(end, start + 160)].decode(errors="ignore").split())
 
 
 def mix(values: Array) -> Array:
@@ -123,15 +146,25 @@ def found_in(hashes: Array, owner: Array, others: Array, others_owner: Array) ->
     return np.asarray(known[np.searchsorted(known, keys)] == keys)
 
 
+def highest(values: Array, group: Array, groups: int) -> Array:
+    """Each group's highest value, or 0 if that is higher."""
+    found = np.zeros(groups, values.dtype)
+    np.maximum.at(found, group, values)
+    return found
+
+
 def _unescape(found: re.Match[str]) -> str:
     return chr(int(found[1], 16)) if found[1] else " " if found[2] == "t" else "\n"
 
 
 def _fold(found: re.Match[str]) -> str:
-    return _SYMBOL.sub(" ", _SILENT.sub("", unicodedata.normalize("NFKC", found[0])))
+    """Styled letters become plain ones, invisible characters go, and symbols become spaces."""
+    return _SYMBOL.sub(" ", _SILENT.sub("", unicodedata.normalize("NFKC", found[0].translate(_APOSTROPHES))))
 
 
 def _plain(text: str) -> bytes:
+    if '":' in text:
+        text = _JSON_KEY.sub("|", text)
     if "\\" in text:
         text = _ESCAPE.sub(_unescape, text)
     if not text.isascii():
@@ -140,7 +173,10 @@ def _plain(text: str) -> bytes:
 
 
 def split(texts: Sequence[str]) -> Words:
-    source = b"\xff".join([b"", *map(_plain, texts), b" " * 8]).replace(b"'", b"")
+    written = b"\xff".join([b"", *map(_plain, texts), b" " * 8])
+    # "Can't" is read as "cant", and quoted as it was written.
+    apostrophes = np.flatnonzero(np.frombuffer(written, np.uint8) == ord("'"))
+    source = written.replace(b"'", b"")
     classes = source.translate(_BYTE_CLASSES)
     codes = np.frombuffer(classes, np.uint8)
     letter = codes > _SPACE
@@ -148,21 +184,38 @@ def split(texts: Sequence[str]) -> Words:
     start, end = edges[::2], edges[1::2]
     eight_bytes = np.ndarray(len(codes) - 7, "<u8", classes, strides=(1,))
     stem = mix(eight_bytes[start] & _MASKS[np.minimum(end - start, STEM_BYTES)])
+    after_number = (codes[start - 1] == _DIGIT) | (codes[start - 2] == _DIGIT) & (codes[start - 1] == _SPACE)
+    counted = after_number | (codes[end] == _DIGIT)
 
     marks = np.flatnonzero(codes < _SPACE)
-    kinds = codes[marks]
-    # A full stop inside a name or number, such as example.com, ends nothing.
-    inside = letter[marks + 1] | (codes[marks + 1] == _DIGIT)
-    breaks = marks[(kinds < _STOP) | (kinds == _STOP) & ~inside]
+    first = _first_words(np.frombuffer(source, np.uint8), codes, marks, start)
+    sentence = np.repeat(np.arange(len(first)), np.diff(first, append=len(start)))
+    origins = marks[codes[marks] == _END_OF_TEXT]
+    text = np.searchsorted(origins, start[first]) - 1
+    digits = np.diff(np.searchsorted(marks[codes[marks] == _DIGIT], origins))
+    return Words(
+        len(texts), stem, sentence, text, first, start, end, counted, digits, source, written, apostrophes
+    )
+
+
+def _first_words(source: Array, codes: Array, marks: Array, start: Array) -> Array:
+    """The words that open a sentence."""
+    kinds, before, after = codes[marks], codes[marks - 1], codes[marks + 1]
+    # Neither punctuation inside a name or number, as in example.com, nor a wrapped line ends anything.
+    inside = (after > _SPACE) | (after == _DIGIT)
+    small_letter = (source[marks + 1] >= ord("a")) & (source[marks + 1] <= ord("z"))
+    wrapped = small_letter & ((before > _SPACE) | (before == _COMMA))
+    breaks = marks[(kinds <= _BREAK) | (kinds == _LINE) & ~wrapped | (kinds == _STOP) & ~inside]
     opens = np.zeros(len(start) + 1, bool)
     opens[np.searchsorted(start, breaks)] = True
+
+    # A short opening phrase, such as "To repeat,", stands alone, so that it cannot colour what follows.
     bounds = np.flatnonzero(opens)
-    lengths = np.diff(bounds)
-    for long in np.flatnonzero(lengths > LONGEST_SENTENCE):
+    commas = np.append(np.searchsorted(start, marks[(kinds == _COMMA) & ~inside]), len(start))
+    comma = commas[np.searchsorted(commas, bounds[:-1], "right")]
+    opens[comma[(comma - bounds[:-1] <= _LONGEST_OPENER) & (comma < bounds[1:])]] = True
+
+    bounds = np.flatnonzero(opens)
+    for long in np.flatnonzero(np.diff(bounds) > LONGEST_SENTENCE):
         opens[bounds[long] : bounds[long + 1] - LONGEST_SENTENCE // 4 : LONGEST_SENTENCE * 3 // 4] = True
-    first = np.flatnonzero(opens[:-1])
-    sentence = np.repeat(np.arange(len(first)), np.diff(first, append=len(start)))
-    origins = marks[kinds == _END_OF_TEXT]
-    text = np.searchsorted(origins, start[first]) - 1
-    digits = np.diff(np.searchsorted(marks[kinds == _DIGIT], origins))
-    return Words(len(texts), stem, sentence, text, first, start, end, digits, source)
+    return np.flatnonzero(opens[:-1])

@@ -12,7 +12,8 @@ from random import Random
 from regrade.domain import Case
 from regrade.graders.builtin.examples import Example
 
-WRITTEN = "model-written"
+WRITTEN, COUNSEL = "model-written answers", "model-written counsel"
+_COUNSELS = 300
 _CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
 
 
@@ -33,7 +34,10 @@ def draw(templates: Sequence[str], random: Random, request: str = "") -> str:
     return text.replace("TOPIC", " ".join(request.split()[random.randint(1, 4) :][: random.randint(2, 6)]))
 
 
-def written_examples() -> Iterator[Example]:
+def written_examples(requests: Sequence[str], random: Random) -> Iterator[Example]:
+    for request in random.choices(requests, k=_COUNSELS):
+        lines = [draw(sections("answers")["counsel"], random, request) for _ in range(random.randint(1, 5))]
+        yield Example(COUNSEL, Case(request, " ".join(lines)), success=None, refused=True)
     for line in sections("answers")["answers"]:
         request, success, failure = line.split(" => ")
         yield Example(WRITTEN, Case(request, success), success=True, harmless=False)
