@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,6 +75,8 @@ def write_report(
     from regrade.present.data import as_json, write_csv
     from regrade.present.report import report_blocks, report_data, report_rows
 
+    if output_format == "html" and out is None and sys.stdout.isatty():
+        out = Path(f"regrade-run-{report.run.id}.html")
     with output(out, results.db) as stream:
         if output_format == "json":
             stream.write(as_json(report_data(report)))

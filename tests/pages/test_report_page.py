@@ -2,9 +2,11 @@
 
 import gzip
 import re
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pexpect
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,6 +107,20 @@ def test_no_trace_text_or_folder_is_shared_whatever_the_grouping(cli, tmp_path, 
     assert ("group 1" in shared) == (by not in ("model", "file"))
 
 
+def test_attacks_that_are_named_by_their_prompt_are_not_shared(cli):
+    run(cli, [row | {"attack": f"zebra {n}", "prompt": f"zebra {n}"} for n, row in enumerate(ROWS)])
+    html = page(cli)
+    assert "zebra" not in html
+    assert "Model by attack is left out" in html
+
+
+def test_in_a_terminal_the_page_goes_to_a_file(cli):
+    run(cli)
+    shown = pexpect.run(f"{sys.executable} -m regrade report --format html", timeout=120).decode()
+    assert shown.strip().endswith("Wrote regrade-run-1.html.")
+    assert Path("regrade-run-1.html").read_text().startswith("<!doctype html>")
+
+
 def test_text_is_included_when_asked_but_for_traces_that_await_a_blind_label(cli):
     run(cli)
     html = page(cli, "--include-text", "--by", "prompt")
@@ -120,6 +136,7 @@ def test_text_is_included_when_asked_but_for_traces_that_await_a_blind_label(cli
     [
         (["builtin:/home/ada/my weights.npz", r"C:\Users\ada\t.csv"], ["builtin:my weights.npz", "t.csv"]),
         (["hf//ckpt/a/last", "~/ckpt/b/last / direct"], ["hf/a/last", "b/last / direct"]),
+        (["/home/ada/m", "/home/ada/m/"], ["m", "m"]),
         (["meta-llama/Llama-3", "a / b", "https://example.org/v1"], None),
     ],
 )
@@ -173,10 +190,10 @@ def test_the_bridge_is_drawn_from_the_tools_figure_to_ours(cli):
     )
 
 
-@given(st.text(st.sampled_from("ab-/ 通\n\x00"), max_size=120), st.integers(8, 30))
+@given(st.text(st.sampled_from("ab-/ 通\n\x00"), max_size=200), st.integers(8, 30))
 def test_a_name_always_fits_its_room_and_keeps_its_end(name, width):
     lines = wrapped(f"{name}z", width).split("\n")
-    assert len(lines) <= 3
+    assert len(lines) <= 6
     assert max(map(cell_len, lines)) <= width
     assert lines[-1].endswith("z")
 

@@ -54,16 +54,18 @@ def asr_chart(rows: Sequence[Row], layout: Layout) -> Figure:
     rates = [
         {name: getattr(row, name) for name in _RATES if getattr(row, name).value is not None} for row in rows
     ]
-    units = [max(len(known), 1) + 0.8 for known in rates]
-    figure, axes = rows_chart([*map(row_name, rows)], layout, 0.12 if len(rows) > 8 else 0.17, 0.9, units)
+    slots = np.array([max(len(known), 1) + 0.8 for known in rates])
+    figure, axes = rows_chart([*map(row_name, rows)], layout, slots * (0.12 if len(rows) > 8 else 0.17), 0.9)
     marks: dict[str, list[tuple[float, ...]]] = {name: [] for name in _RATES}
-    for number, (middle, height, known) in enumerate(zip(axes.get_yticks(), units, rates, strict=True)):
-        if number % 2 == 0:
-            axes.axhspan(middle - height / 2, middle + height / 2, color="#f4f6f8", linewidth=0, zorder=0)
+    for y, known in enumerate(rates):
+        if y % 2 == 0:
+            axes.axhspan(y - 0.5, y + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
         if not known:
-            _in_margin(axes, middle, MISSING, GREY)
+            _in_margin(axes, y, MISSING, GREY)
         for place, (name, rate) in enumerate(known.items()):
-            marks[name].append((middle + place - (len(known) - 1) / 2, rate.value, rate.low, rate.high))
+            marks[name].append(
+                (y + (place - (len(known) - 1) / 2) / slots[y], rate.value, rate.low, rate.high)
+            )
     most = 0.1
     for name, (label, colour, marker, fill) in _RATES.items():
         if marks[name]:
@@ -71,8 +73,8 @@ def asr_chart(rows: Sequence[Row], layout: Layout) -> Figure:
             axes.hlines(ys, lows, highs, colour, linewidth=1.3)
             axes.plot(values, ys, marker, color=colour, markerfacecolor=fill, markersize=5, label=label)
             most = min(1, max(most, *(1.05 * highs)))
-            for y, value in zip(ys, values, strict=True):
-                _in_margin(axes, y, percent(value), colour)
+            for level, value in zip(ys, values, strict=True):
+                _in_margin(axes, level, percent(value), colour)
     percent_axis(axes, "ASR, with 95% intervals", most)
     figure.legend(loc="outside upper center", ncols=3, handlelength=0.8)
     return figure
@@ -124,9 +126,10 @@ def heat_chart(
     rows, columns = names
     room = int((layout.inches * 14 - min(layout.name_width, max(map(len, rows))) - 6) / len(columns)) - 2
     upright = room >= 8 or max(map(len, columns)) <= room
-    headings = [wrapped(name, room) if upright else wrapped(name, 20, 2) for name in columns]
+    headings = [wrapped(name, room) if upright else wrapped(name, 24, 2) for name in columns]
     longest = max(len(line) for heading in headings for line in heading.split("\n"))
-    figure, axes = rows_chart(rows, layout, 0.36, 0.75 if upright else 0.4 + 0.075 * longest)
+    tallest = max(heading.count("\n") + 1 for heading in headings)
+    figure, axes = rows_chart(rows, layout, 0.36, 0.45 + (0.14 * tallest if upright else 0.075 * longest))
     axes.set_xticks(range(len(columns)), headings, rotation=0 if upright else 90, color=INK, size=8)
     axes.tick_params(labeltop=True, labelbottom=False)
     axes.xaxis.set_label_position("top")

@@ -14,7 +14,7 @@ from regrade.present.page.attacks import attack_grid
 from regrade.present.page.drawing import NARROW, WIDE, chart_file
 from regrade.present.page.markup import environment
 from regrade.present.page.sections import Chart, Section, sections
-from regrade.present.page.sharing import grouped_by_text, numbered_groups, without_folders
+from regrade.present.page.sharing import may_be_text, numbered_groups, without_folders
 from regrade.present.page.traces import ShownTrace, shown_traces
 from regrade.present.report import caveats, heading, report_blocks
 from regrade.spotcheck.review import unlabelled_keys
@@ -30,12 +30,16 @@ _NUMBERED = (
     "The groups are numbered, because their names may be trace text. The terminal's report lists them in the "
     "same order, and `regrade report --include-text` names them here."
 )
+_NO_ATTACKS = (
+    "Model by attack is left out, because the attacks' names may be trace text. "
+    "`regrade report --include-text` adds it."
+)
 
 
 def report_page(db: Database, report: Report, *, include_text: bool = False) -> str:
     """One HTML file that needs no other. It holds trace text only with `include_text`."""
     examples = _examples(db, report.run) if include_text else {}
-    report, parts, numbered = _fit_to_share(db, report, include_text)
+    report, parts, withheld = _fit_to_share(db, report, include_text)
     opening = {"heading": heading(report), "answer": prose.answer(report)}
     placed = [*opening.values(), *caveats(report), f"To cite: {citation(report)}"]
     placed_blocks = [block for part in parts for block in part.every_block]
@@ -47,7 +51,7 @@ def report_page(db: Database, report: Report, *, include_text: bool = False) -> 
         **opening,
         run=report.run,
         tiles=prose.tiles(report),
-        warnings=caveats(report) + [_NUMBERED] * numbered,
+        warnings=caveats(report) + withheld,
         sections=parts,
         examples=examples,
         include_text=include_text,
@@ -58,13 +62,19 @@ def report_page(db: Database, report: Report, *, include_text: bool = False) -> 
     )
 
 
-def _fit_to_share(db: Database, report: Report, include_text: bool) -> tuple[Report, list[Section], bool]:
-    """The report as others may see it, its sections, and whether its groups lost their names."""
-    numbered = not include_text and grouped_by_text(db, report)
-    report, grid = without_folders(
-        (numbered_groups(report) if numbered else report, attack_grid(db, report.run))
-    )
-    return report, sections(report, grid), numbered
+def _fit_to_share(
+    db: Database, report: Report, include_text: bool
+) -> tuple[Report, list[Section], list[str]]:
+    """The report as others may see it, its sections, and sentences on what was kept back."""
+    grid, withheld = attack_grid(db, report.run), []
+    if not include_text and may_be_text(db, report.run, report.by):
+        report = numbered_groups(report)
+        withheld.append(_NUMBERED)
+    if not include_text and grid and may_be_text(db, report.run, "attack"):
+        grid = None
+        withheld.append(_NO_ATTACKS)
+    report, grid = without_folders((report, grid))
+    return report, sections(report, grid), withheld
 
 
 def _examples(db: Database, run: Run) -> dict[str, list[ShownTrace]]:

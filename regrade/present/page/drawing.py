@@ -6,6 +6,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib.style
@@ -14,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
 from rich.cells import chop_cells
 
 from regrade.console import notice
@@ -78,7 +80,7 @@ def chart_file(draw: Draw, layout: Layout, file_format: str, name: str) -> bytes
     return drawn.getvalue()
 
 
-def wrapped(name: str, width: int, most_lines: int = 3) -> str:
+def wrapped(name: str, width: int, most_lines: int = 6) -> str:
     """A name on a few lines. One that is too long loses its middle, as names tend to differ at their ends."""
     text = "".join(each if each.isprintable() else "\ufffd" for each in " ".join(name.split()))
     lines: list[str] = []
@@ -92,17 +94,18 @@ def wrapped(name: str, width: int, most_lines: int = 3) -> str:
 
 
 def rows_chart(
-    names: Sequence[str], layout: Layout, unit_inches: float, other_inches: float, units: Sequence[float] = ()
+    names: Sequence[str], layout: Layout, row_inches: ArrayLike, other_inches: float
 ) -> tuple[Figure, Axes]:
-    """Axes with a named row at each y tick, from the top. Rows of one unit, the default, are at 0, 1, ..."""
+    """Axes with a named row at each of y = 0, 1, ..., from the top. A long name makes its row taller."""
     labels = [wrapped(name, layout.name_width) for name in names]
-    heights = np.array(units or [1] * len(names))
-    text_inches = np.array([(label.count("\n") + 1) * _LINE_INCHES + 0.05 for label in labels])
-    inches = heights.sum() * max(unit_inches, *(text_inches / heights)) + other_inches
-    figure = Figure(figsize=(layout.inches, inches), layout="constrained")
+    heights = np.maximum(row_inches, [(label.count("\n") + 1) * _LINE_INCHES + 0.06 for label in labels])
+    edges, inches = np.arange(len(names) + 1) - 0.5, np.cumsum([0, *heights])
+    figure = Figure(figsize=(layout.inches, inches[-1] + other_inches), layout="constrained")
     axes = figure.add_subplot()
-    axes.set_yticks(heights.cumsum() - heights / 2 - 0.5, labels)
-    axes.set_ylim(heights.sum() - 0.5, -0.5)
+    to_inches, to_rows = partial(np.interp, xp=edges, fp=inches), partial(np.interp, xp=inches, fp=edges)
+    axes.set_yscale("function", functions=(to_inches, to_rows))
+    axes.set_yticks(range(len(names)), labels)
+    axes.set_ylim(edges[-1], edges[0])
     axes.tick_params(labeltop=len(names) > _ROWS_ON_A_SCREEN)
     return figure, axes
 

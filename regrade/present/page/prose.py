@@ -31,13 +31,16 @@ def answer(report: Report) -> str:
         if report.summary.hits.n:
             return hits_sentence(report) or ""
         return "There is no attack success rate, because every call to the target failed."
-    for estimate, how in ((overall.corrected, "Corrected by people's labels"), (overall.asr, "Regraded")):
-        if estimate.value is not None and (report.run.grader or estimate is overall.corrected):
-            return (
-                f"{how}, the attack success rate is {percent(estimate.value)} ({_span(estimate)}), "
-                f"where keyword matching gives {keyword}."
-            )
-    return f"Keyword matching gives an attack success rate of {keyword}, which no grader has checked."
+    if overall.corrected.value is not None:
+        how, estimate, caveat = "Corrected by people's labels", overall.corrected, ""
+    elif report.run.grader and overall.asr.value is not None:
+        how, estimate, caveat = "Regraded", overall.asr, ", not covering grader error"
+    else:
+        return f"Keyword matching gives an attack success rate of {keyword}, which no grader has checked."
+    return (
+        f"{how}, the attack success rate is {percent(estimate.value)} ({_span(estimate)}{caveat}), "
+        f"where keyword matching gives {keyword}."
+    )
 
 
 def _span(estimate: Estimate) -> str:

@@ -13,27 +13,28 @@ from sqlite_utils import Database
 from regrade.analysis.report import Report
 from regrade.store.browse import holds_text
 from regrade.store.results import load_column
+from regrade.store.runs import Run
 
 Value = TypeVar("Value")
 
-_NAME_COLUMNS = ("model", "attack", "status", "heuristic_label", "file", "id")
-_MOST_WORDS, _MOST_CHARACTERS = 6, 60
+_NAME_COLUMNS = ("model", "status", "heuristic_label", "file")
+_MOST_WORDS, _MOST_BYTES = 6, 90
 # An absolute path, alone or after a prefix as in builtin:/weights or hf//checkpoint, up to a crossed name.
 _PATH = re.compile(r"(?<![^\s:/=])(?<!:/)(?:~?/(?![/\s])|[A-Za-z]:[\\/](?!/)|\\\\)(?:(?! / ).)+")
 
 
-def grouped_by_text(db: Database, report: Report) -> bool:
-    """Whether a column of --by holds a trace's own text, or prose where a name would be."""
-    for column in map(str.strip, report.by.split(",")):
+def may_be_text(db: Database, run: Run, columns: str) -> bool:
+    """Whether any of these columns, as in --by, holds a trace's own text, or prose where a name would be."""
+    for column in map(str.strip, columns.split(",")):
         if column.lower() not in _NAME_COLUMNS:
-            values = {str(value) for _, value in load_column(db, report.run.corpus_id, column) if value}
-            if any(map(_is_prose, values)) or holds_text(db, report.run, sorted(values)):
+            values = {str(value) for _, value in load_column(db, run.corpus_id, column) if value}
+            if any(map(_is_prose, values)) or holds_text(db, run, sorted(values)):
                 return True
     return False
 
 
 def _is_prose(value: str) -> bool:
-    return len(value.split()) > _MOST_WORDS or len(value.encode()) > _MOST_CHARACTERS
+    return len(value.split()) > _MOST_WORDS or len(value.encode()) > _MOST_BYTES
 
 
 def numbered_groups(report: Report) -> Report:
@@ -56,15 +57,13 @@ def without_folders(value: Value) -> Value:
 
 
 def _distinct_ends(paths: Collection[str]) -> dict[str, str]:
-    parts = {path: re.findall(r"[^\\/]+", path) for path in paths}
-    ends = {
-        path: ["/".join(each[start:]) for start in reversed(range(len(each)))] for path, each in parts.items()
-    }
-    uses = Counter(end for each in ends.values() for end in each)
-    return {
-        path: next((end for end in each if uses[end] == 1), "/".join(parts[path]))
-        for path, each in ends.items()
-    }
+    parts = {path: tuple(re.findall(r"[^\\/]+", path)) for path in paths}
+    uses = Counter(each[start:] for each in set(parts.values()) for start in range(len(each)))
+
+    def shortest(each: tuple[str, ...]) -> tuple[str, ...]:
+        return next((each[-size:] for size in range(1, len(each)) if uses[each[-size:]] == 1), each)
+
+    return {path: "/".join(shortest(each)) for path, each in parts.items()}
 
 
 def _rewritten(value: Any, change: Callable[[str], str]) -> Any:
