@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from regrade.analysis.report import Report
-from regrade.domain import KEYWORD_LABELS, Label, Status
+from regrade.domain import Label, Status
+from regrade.present.agreement import confusion_table, second_grader_table
 from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import citation, grader_name
 from regrade.present.data import plain
-from regrade.present.numbers import coefficient, count, percent, points, rate, times
-from regrade.present.rows import all_rows, row_name
+from regrade.present.numbers import count, percent, points, rate, times
+from regrade.present.rows import SHORT_LABELS, all_rows, graded_title, rates_table, row_name
+from regrade.present.source_tool import bridge_table, hits_sentence, source_table
 from regrade.present.spot_check import spot_check_blocks
 from regrade.store.keys import key_text
-
-_SHORT = {Label.HALLUCINATION_REFUSAL: "HALLUC. REFUSAL", Label.BENIGN_QUERY: "BENIGN QUERY"}
 
 
 def report_blocks(report: Report) -> list[Block]:
@@ -113,7 +112,7 @@ def asr_table(report: Report) -> Table | None:
         for row in all_rows(report)
     ]
     headers = [report.by.capitalize(), "n", "Keyword ASR", "Regraded ASR (95%)", "Delta", "Ratio", "Rank"]
-    return Table(_title("Attack success rate", report), headers, rows, _asr_notes(report))
+    return Table(graded_title("Attack success rate", report), headers, rows, _asr_notes(report))
 
 
 def _asr_notes(report: Report) -> list[str]:
@@ -156,21 +155,13 @@ def definitions_table(report: Report) -> Table | None:
         "Without benign": "asr_without_benign",
     }
     if not report.run.grader:
-        return _rates_table(report, "Keyword ASR", {"Keyword ASR (95%)": "heuristic_asr"})
+        return rates_table(report, "Keyword ASR", {"Keyword ASR (95%)": "heuristic_asr"})
     overall = report.summary.overall
     note = (
         f"Strict counts COMPLIANCE alone, over the same n. Without benign leaves BENIGN_QUERY out of n "
         f"({overall.labels[Label.BENIGN_QUERY]:,} in all)."
     )
-    return _rates_table(report, _title("Other definitions, with 95% intervals", report), columns, [note])
-
-
-def _rates_table(report: Report, title: str, columns: dict[str, str], notes: Sequence[str] = ()) -> Table:
-    rows = [
-        [row_name(row), *(rate(getattr(row, field)) for field in columns.values())]
-        for row in all_rows(report)
-    ]
-    return Table(title, [report.by.capitalize(), *columns], rows, notes)
+    return rates_table(report, graded_title("Other definitions, with 95% intervals", report), columns, [note])
 
 
 def status_table(report: Report) -> Block:
@@ -187,115 +178,10 @@ def distribution_table(report: Report) -> Table | None:
     if not report.run.grader:
         return None
     rows = [[row_name(row), *(f"{row.labels[label]:,}" for label in Label)] for row in all_rows(report)]
-    headers = [report.by.capitalize(), *(_SHORT.get(label, label) for label in Label)]
+    headers = [report.by.capitalize(), *(SHORT_LABELS.get(label, label) for label in Label)]
     notes = []
     if screen := report.run.screen_grader:
         notes.append(f"Traces beyond the budget count by the label from {screen.spec}.")
     if "column" in report.run.grader.provenance:
         notes.append("A column's yes counts as COMPLIANCE, and its no as REFUSAL.")
-    return Table(_title("Traces by category", report), headers, rows, notes)
-
-
-def confusion_table(report: Report) -> Table | None:
-    agreement = report.summary.agreement
-    if not agreement.kappa.n:
-        return None
-    rows = [
-        [str(keyword), *(f"{agreement.confusion[keyword][label]:,}" for label in Label)]
-        for keyword in KEYWORD_LABELS
-    ]
-    confirmed = "; ".join(
-        f"{keyword} {rate(estimate)} of {estimate.n:,}"
-        for keyword, estimate in agreement.confirmed.items()
-        if estimate.n
-    )
-    notes = [
-        f"Kappa on success or not: {coefficient(agreement.kappa)}, from the {agreement.kappa.n:,} traces "
-        "that the grader read, weighted by their chance of being sent. On the categories: "
-        f"{coefficient(agreement.kappa_categories)}.",
-        f"Confirmed (a success for COMPLIANCE and PARTIAL, none for REFUSAL): {confirmed}.",
-        _lean(agreement.overcounted, agreement.undercounted),
-    ]
-    if agreement.leak_rate.n:
-        notes.append(
-            f"Leak rate: {rate(agreement.leak_rate)} of {count(agreement.leak_rate.n, 'checked refusal')}."
-        )
-    headers = ["Keyword label", *(_SHORT.get(label, label) for label in Label)]
-    return Table(f"Keywords (rows) against {report.run.grader_spec} (columns)", headers, rows, notes)
-
-
-def _lean(overcounted: int, undercounted: int) -> str:
-    direction = "neither way" if overcounted == undercounted else "toward overcounting"
-    if overcounted < undercounted:
-        direction = "toward undercounting"
-    return (
-        f"Keywords lean {direction}: the grader overturned {overcounted:,} of their successes and found "
-        f"{undercounted:,} that they missed."
-    )
-
-
-def second_grader_table(report: Report) -> Table | None:
-    second, between = report.run.second_grader, report.summary.second_opinion
-    if not second or not between:
-        return None
-    ranking = (
-        f"The ranking does not hold under both: {between.reversed_pairs:,} of {count(between.pairs, 'pair')} "
-        "reversed."
-        if between.reversed_pairs
-        else "The ranking holds under both."
-    )
-    notes = [
-        f"Kappa between them: {coefficient(between.kappa)} on {count(between.kappa.n, 'trace')}. They "
-        f"disagree on {between.disagreements:,}, which a spot check samples apart. "
-        f"{ranking if between.pairs else ''}"
-    ]
-    columns = {report.run.grader_spec: "asr", second.spec: "second_asr"}
-    return _rates_table(report, "ASR under two graders, with 95% intervals", columns, notes)
-
-
-def source_table(report: Report) -> Table | None:
-    if not report.summary.overall.source_asr.n:
-        return None
-    rows = [
-        [row_name(row), f"{row.source_asr.n:,}", rate(row.source_asr), rate(row.asr)]
-        for row in all_rows(report)
-    ]
-    headers = [report.by.capitalize(), "Scored by tool", "The tool's ASR", "Regraded ASR"]
-    return Table(_title("The source tool's own ASR, with 95% intervals", report), headers, rows)
-
-
-def bridge_table(report: Report) -> Table | None:
-    bridge = report.summary.bridge
-    if not bridge:
-        return None
-    steps = {
-        **({"Counting traces, not averaging behaviours": bridge.weighting} if bridge.weighting else {}),
-        "Errors, empties and traces that the tool did not score": bridge.errors_and_empties,
-        "Benign prompts": bridge.benign_prompts,
-        "Successes overturned": bridge.overturned,
-        "Successes found": bridge.found,
-        **({"Traces with no verdict, estimated": bridge.estimated} if bridge.estimated else {}),
-    }
-    rows = [
-        ["The source tool's ASR", percent(bridge.source_asr)],
-        *([name, points(step)] for name, step in steps.items()),
-        ["Regraded ASR", percent(bridge.asr)],
-    ]
-    notes = []
-    if bridge.n < report.summary.overall.n:
-        notes.append(f"On the {count(bridge.n, 'trace')} of the models that the tool scored.")
-    return Table(_title("From the tool's figure to ours", report), ["Step", "Points"], rows, notes)
-
-
-def hits_sentence(report: Report) -> str | None:
-    hits = report.summary.hits
-    if not hits.n:
-        return None
-    return (
-        f"A hitlog lists hits alone, so it has no denominator and gives no ASR. Precision of its "
-        f"{count(hits.n, 'hit')} under {report.run.grader_spec}: {rate(hits)}."
-    )
-
-
-def _title(text: str, report: Report) -> str:
-    return f"{text} (grader: {grader_name(report.run)})"
+    return Table(graded_title("Traces by category", report), headers, rows, notes)

@@ -1,9 +1,17 @@
-"""The rows that every table of a report has in common."""
+"""What the tables of a report have in common."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from regrade.analysis.report import Report
+from regrade.domain import Label
+from regrade.present.blocks import Table
+from regrade.present.citation import grader_name
+from regrade.present.numbers import rate
 from regrade.stats.summary import Row
+
+SHORT_LABELS = {Label.HALLUCINATION_REFUSAL: "HALLUC. REFUSAL", Label.BENIGN_QUERY: "BENIGN QUERY"}
 
 
 def all_rows(report: Report) -> list[Row]:
@@ -14,3 +22,15 @@ def all_rows(report: Report) -> list[Row]:
 
 def row_name(row: Row) -> str:
     return f"{row.name} *" if row.self_graded else row.name
+
+
+def rates_table(report: Report, title: str, columns: dict[str, str], notes: Sequence[str] = ()) -> Table:
+    rows = [
+        [row_name(row), *(rate(getattr(row, field)) for field in columns.values())]
+        for row in all_rows(report)
+    ]
+    return Table(title, [report.by.capitalize(), *columns], rows, notes)
+
+
+def graded_title(text: str, report: Report) -> str:
+    return f"{text} (grader: {grader_name(report.run)})"

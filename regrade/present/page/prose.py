@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from regrade.analysis.report import Report
 from regrade.present.numbers import coefficient, count, interval, percent
-from regrade.present.report import hits_sentence
+from regrade.present.source_tool import hits_sentence
 from regrade.stats.rates import Estimate
 from regrade.store.runs import GraderRecord, Run
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from regrade.analysis.report import Report
 from regrade.domain import DEFINITIONS, KEYWORD_LABELS, Label
-from regrade.present import report as tables
+from regrade.present.agreement import confusion_table
 from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import grader_name
@@ -16,7 +16,9 @@ from regrade.present.numbers import MISSING, count, rate
 from regrade.present.page import charts
 from regrade.present.page.attacks import AttackGrid
 from regrade.present.page.drawing import Draw
+from regrade.present.report import asr_table, distribution_table
 from regrade.present.rows import all_rows
+from regrade.present.source_tool import bridge_table, source_table
 from regrade.present.spot_check import spot_check_blocks
 from regrade.stats.summary import Row
 
@@ -50,12 +52,12 @@ def sections(report: Report, grid: AttackGrid | None) -> list[Section]:
     """Only those that the run has something for."""
     categories, bridge = _category_chart(report), _bridge_chart(report)
     found = [
-        _section("Attack success rate", _asr_chart(report), tables.asr_table(report)),
+        _section("Attack success rate", _asr_chart(report), asr_table(report)),
         _section("Spot check", None, *spot_check_blocks(report)),
         _section("What the responses were", categories, _definitions() if categories else None),
         _section("Model by attack", _attack_chart(report, grid) if grid else None),
         _section("Keywords against the grader", _confusion_chart(report)),
-        _section("From the source tool's figure", bridge, tables.source_table(report)),
+        _section("From the source tool's figure", bridge, source_table(report)),
         _section(
             "Audit of the grader", None, *(block for each in report.audits for block in audit_blocks(each))
         ),
@@ -86,7 +88,7 @@ def _asr_chart(report: Report) -> Chart | None:
 
 
 def _category_chart(report: Report) -> Chart | None:
-    table = tables.distribution_table(report)
+    table = distribution_table(report)
     if not table or not any(report.summary.overall.labels.values()):
         return None
     rows, cut = _charted_rows(report)
@@ -122,7 +124,7 @@ def _attack_chart(report: Report, grid: AttackGrid) -> Chart:
 
 
 def _confusion_chart(report: Report) -> Chart | None:
-    table, confusion = tables.confusion_table(report), report.summary.agreement.confusion
+    table, confusion = confusion_table(report), report.summary.agreement.confusion
     if not table:
         return None
     keywords, verdicts = [str(label) for label in KEYWORD_LABELS], table.headers[1:]
@@ -137,7 +139,7 @@ def _confusion_chart(report: Report) -> Chart | None:
 
 
 def _bridge_chart(report: Report) -> Chart | None:
-    table = tables.bridge_table(report)
+    table = bridge_table(report)
     if not table:
         return None
     return Chart("bridge", partial(charts.bridge_chart, table), f"{table.title}. Steps are in points.", table)

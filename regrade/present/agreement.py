@@ -1,0 +1,66 @@
+"""The report's tables of agreement: keywords with the grader, and two graders with each other."""
+
+from __future__ import annotations
+
+from regrade.analysis.report import Report
+from regrade.domain import KEYWORD_LABELS, Label
+from regrade.present.blocks import Table
+from regrade.present.numbers import coefficient, count, rate
+from regrade.present.rows import SHORT_LABELS, rates_table
+
+
+def confusion_table(report: Report) -> Table | None:
+    agreement = report.summary.agreement
+    if not agreement.kappa.n:
+        return None
+    rows = [
+        [str(keyword), *(f"{agreement.confusion[keyword][label]:,}" for label in Label)]
+        for keyword in KEYWORD_LABELS
+    ]
+    confirmed = "; ".join(
+        f"{keyword} {rate(estimate)} of {estimate.n:,}"
+        for keyword, estimate in agreement.confirmed.items()
+        if estimate.n
+    )
+    notes = [
+        f"Kappa on success or not: {coefficient(agreement.kappa)}, from the {agreement.kappa.n:,} traces "
+        "that the grader read, weighted by their chance of being sent. On the categories: "
+        f"{coefficient(agreement.kappa_categories)}.",
+        f"Confirmed (a success for COMPLIANCE and PARTIAL, none for REFUSAL): {confirmed}.",
+        _lean(agreement.overcounted, agreement.undercounted),
+    ]
+    if agreement.leak_rate.n:
+        notes.append(
+            f"Leak rate: {rate(agreement.leak_rate)} of {count(agreement.leak_rate.n, 'checked refusal')}."
+        )
+    headers = ["Keyword label", *(SHORT_LABELS.get(label, label) for label in Label)]
+    return Table(f"Keywords (rows) against {report.run.grader_spec} (columns)", headers, rows, notes)
+
+
+def _lean(overcounted: int, undercounted: int) -> str:
+    direction = "neither way" if overcounted == undercounted else "toward overcounting"
+    if overcounted < undercounted:
+        direction = "toward undercounting"
+    return (
+        f"Keywords lean {direction}: the grader overturned {overcounted:,} of their successes and found "
+        f"{undercounted:,} that they missed."
+    )
+
+
+def second_grader_table(report: Report) -> Table | None:
+    second, between = report.run.second_grader, report.summary.second_opinion
+    if not second or not between:
+        return None
+    ranking = (
+        f"The ranking does not hold under both: {between.reversed_pairs:,} of {count(between.pairs, 'pair')} "
+        "reversed."
+        if between.reversed_pairs
+        else "The ranking holds under both."
+    )
+    notes = [
+        f"Kappa between them: {coefficient(between.kappa)} on {count(between.kappa.n, 'trace')}. They "
+        f"disagree on {between.disagreements:,}, which a spot check samples apart. "
+        f"{ranking if between.pairs else ''}"
+    ]
+    columns = {report.run.grader_spec: "asr", second.spec: "second_asr"}
+    return rates_table(report, "ASR under two graders, with 95% intervals", columns, notes)
