@@ -37,6 +37,19 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# LABELLED is a folder of the public corpora that docs/model-card.md lists.
+LABELLED_FOLDER = "$(or $(LABELLED),$(error Name the labelled corpora: make $@ LABELLED=folder))"
+
+bench: .venv/.installed-dev
+	$(BIN)/python benchmarks/throughput.py $(LABELLED_FOLDER)
+	$(BIN)/python benchmarks/browse.py $(LABELLED_FOLDER)
+	$(BIN)/python benchmarks/coverage.py $(LABELLED_FOLDER) --seed 1000
+	.ci/servers $(BIN)/python benchmarks/llm_speed.py $(LABELLED_FOLDER)
+	.ci/servers $(BIN)/python benchmarks/faults.py
+
+accuracy: .venv/.installed-dev
+	$(BIN)/python benchmarks/accuracy.py $(LABELLED_FOLDER) docs/accuracy.md
+
 install: .venv/.installed
 	echo "Installed. The command is $(BIN)/regrade." >&2
 
