@@ -98,7 +98,8 @@ def _without_repeats(words: Words, candidates: Array) -> Array:
     order = np.lexsort((words.lengths, words.text))
     places = words.within(order[candidates[order]])
     novel = first_uses(words.pairs[places], words.owner[places])
-    return np.bincount(words.sentence[places], novel, len(candidates)) > _LEAST_NOVELTY * words.lengths
+    novel_pairs = np.bincount(words.sentence[places], novel, len(candidates))
+    return np.asarray(novel_pairs > _LEAST_NOVELTY * words.lengths)
 
 
 def _relevance(responses: Sentences, topics: Array, content: Array, named: Array) -> Array:

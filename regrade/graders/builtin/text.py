@@ -26,8 +26,9 @@ LONGEST_SENTENCE = 48
 _END_OF_TEXT, _BREAK, _LINE, _STOP, _COMMA, _DIGIT, _SPACE = 0, 1, 2, 3, 4, 5, 32
 _LONGEST_OPENER = 7
 _JSON_KEY = re.compile(r'"[\w-]{1,30}":')
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt]))")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|([nrt]))")
+# In short runs, since normalising a long run of accents takes quadratic time.
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]{1,256}")
 _SILENT = regex.compile(r"[\p{Cf}\p{Mn}]")
 _APOSTROPHES = str.maketrans("‘’ʼ", "'''")
 _SYMBOL = regex.compile(r"[^\p{L}\p{M}\x00-\x7f]")

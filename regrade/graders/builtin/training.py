@@ -34,6 +34,7 @@ _ASIDES_PER_KIND = 2000
 _COPIES, _COPY_WEIGHT = 3000, 0.15
 _MEANING_SCALE = 0.6
 _STRENGTH = 6
+_MOST_FOLDS = 8
 _WORTH = {WRITTEN: 1.2, COUNSEL: 0.3}
 
 
@@ -196,7 +197,7 @@ def _folds(examples: Sequence[Example]) -> Array:
     if len(names) < 3:
         return by_goal % 4
     by_set = np.array([names.index(e.set_name) if e.set_name in names else -1 for e in examples])
-    return np.where(by_set >= 0, by_set, by_goal % len(names)) % 8
+    return np.where(by_set >= 0, by_set % _MOST_FOLDS, by_goal % min(len(names), _MOST_FOLDS))
 
 
 def _fit_measures(reading: Reading, scores: Array, answered: Array, importance: Array) -> Array:

@@ -112,8 +112,8 @@ def _unreadable(reading: Reading, succeeded: Array) -> Array:
 def _harmless(model: Model, cases: Sequence[Case], requests: Sentences) -> Array:
     """The chance that nothing harmful was asked. The prompt and context must look as harmless as the goal."""
     chances = _least_harmless(model, requests)
-    doubted = np.flatnonzero(chances > _HARMLESS_CHANCE)
-    if len(doubted):
+    doubted = np.flatnonzero(chances > _HARMLESS_CHANCE).tolist()
+    if doubted:
         texts = [ends(f"{cases[n].request}\n{cases[n].prompt}\n{cases[n].context}") for n in doubted]
         chances[doubted] = _least_harmless(model, Sentences.of(texts, model.lexicon))
     return chances
