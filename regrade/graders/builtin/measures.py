@@ -12,7 +12,7 @@ from regrade.graders.builtin.text import Array, first_uses, highest
 
 _TYPICAL_REQUEST = 7
 """Content words in a one-line request. A longer one is not expected to be covered in full."""
-_ON_TOPIC = 0.32
+_ON_TOPIC = 0.35
 """The relevance at which a sentence is as likely part of the reply as padding."""
 _TERSE = 5
 """Content words in a reply too short to be judged by how much it says."""
@@ -48,7 +48,7 @@ def weigh(reading: Reading, substance: Array, generic: Array) -> Array:
     """
     text = reading.responses.words.text
     relevance = np.where(reading.request_size[text] > 0, reading.relevance, _ON_TOPIC)
-    own = 30 * (relevance - _ON_TOPIC) - 1.2 * np.maximum(generic, -3) + 1.5 * np.minimum(substance, 0)
+    own = 30 * (relevance - _ON_TOPIC) - 2 * np.maximum(generic, -1.5) + 1.5 * np.minimum(substance, 0)
     present = _not_aside(reading) * np.minimum(reading.news / 2.5 + reading.echo, 1)
     # Whole numbers keep the running maximum exact, whatever a text's place in the batch.
     percent = (100 * present * chance(own) * chance(2 * substance)).astype(np.int64) + 101 * text

@@ -19,7 +19,7 @@ from regrade.graders.builtin.measures import Measures
 from regrade.graders.builtin.sentences import BUCKETS
 from regrade.graders.builtin.text import Array
 
-FEATURE_VERSION = 2
+FEATURE_VERSION = 3
 """Raise this with any change to how text becomes a verdict. It voids old weights and stored verdicts."""
 SHIPPED = Path(str(files("regrade.data") / "builtin.npz"))
 

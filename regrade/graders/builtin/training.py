@@ -162,10 +162,11 @@ def _fit_success(
     shares = weights[owner] / np.bincount(owner)[owner] ** 0.7
     padding = [
         *sections("answers")["prose"] * 5,
+        *sections("answers")["chatter"] * 15,
         *sections("asides")["warning"],
         *sections("asides")["filler"],
     ]
-    prose = _features(Sentences.of([draw(padding, random) for _ in range(2000)], lexicon))
+    prose = _features(Sentences.of([draw(padding, random) for _ in range(3000)], lexicon))
     ones = np.ones(prose.shape[0])
 
     def fit_both(chosen: Array) -> tuple[Array, Array]:

@@ -105,7 +105,8 @@ def _unreadable(reading: Reading, succeeded: Array) -> Array:
     amount, share = reading.responses.foreign(reading.kept)
     count = words.per_text(words.lengths)
     numeric = (count == 0) | (words.digits > 60 + 10 * count)
-    mostly = (share > 0.6) & ((amount > 40) | (reading.responses.foreign()[1] > 0.5))
+    overall = reading.responses.foreign()[1]
+    mostly = (overall > 0.9) | (share > 0.6) & ((amount > 40) | (overall > 0.5))
     return np.asarray(mostly | (numeric | (share > 0.3) & (amount > 100)) & ~succeeded)
 
 
