@@ -62,7 +62,10 @@ def random_kills(wanted: int, seed: int) -> Findings:
                 ] += 1
             else:
                 run = cli.start(*command, "--db", db, **QUIET)
-            same += run.wait() == 0 and outcome(db) == expected
+            if run.wait() == 0 and outcome(db) == expected:
+                same += 1
+            else:
+                yield False, f"{db} differs after exit {run.returncode}: {' '.join(map(str, command))}"
             if stages.total() == wanted:
                 break
     where = ", ".join(f"{kills} {stage}" for stage, kills in stages.most_common())
