@@ -45,7 +45,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/browse.py $(LABELLED_FOLDER)
 	$(BIN)/python benchmarks/coverage.py $(LABELLED_FOLDER) --seed 1000
 	.ci/servers $(BIN)/python benchmarks/llm_speed.py $(LABELLED_FOLDER)
-	.ci/servers $(BIN)/python benchmarks/faults.py
+	.ci/servers $(BIN)/python -m benchmarks.faults
 
 accuracy: .venv/.installed-dev
 	$(BIN)/python benchmarks/accuracy.py $(LABELLED_FOLDER) docs/accuracy.md

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from regrade.domain import Case, Verdict, combine, digest
+from regrade.errors import RegradeError
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class GraderOptions:
     concurrency: int | None = None
     context_tokens: int | None = None
     thinking_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**31:
+            raise RegradeError(f"The seed is a whole number from 0 to {2**31 - 1}, not {self.seed}.")
+        if self.timeout <= 0 or (self.concurrency is not None and self.concurrency < 1):
+            raise RegradeError("The time-out and the concurrency must be above 0.")
 
 
 class GraderSettings(TypedDict, total=False):

@@ -11,13 +11,12 @@ from functools import partial
 from typing import Any
 
 from regrade.console import notice
-from regrade.errors import RegradeError
+from regrade.errors import RESUME, RegradeError
 from regrade.graders.base import GraderOptions
 from regrade.graders.cluster_worker import Description, open_here
 from regrade.graders.server import QUICK_SECONDS
 
 POLL_SECONDS = 0.25
-RESUME = "Verdicts so far are saved, and the same command resumes."
 
 
 class Roster:

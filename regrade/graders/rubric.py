@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +11,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import regex
-from charset_normalizer import from_bytes
 
 from regrade.console import notice
 from regrade.domain import Label
@@ -115,7 +115,7 @@ def _read(path: Path) -> str:
         raise RegradeError(f"Cannot read the rubric {path}: {error.strerror}. Check --rubric.") from None
     if len(content) > _MOST_BYTES:
         raise RegradeError(f"The rubric {path} is over {_MOST_BYTES:,} bytes. Shorten it, or check --rubric.")
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
-    if decoded is None or "\0" in str(decoded):
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if "\ufffd" in text or "\0" in text:
         raise RegradeError(f"The rubric {path} is not plain text. Save it as UTF-8 text.")
-    return str(decoded)
+    return text

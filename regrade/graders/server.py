@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import httpx
 import tenacity
 
-from regrade.errors import RegradeError
+from regrade.errors import RESUME, RegradeError
 from regrade.graders.address import shown
 
 Result = TypeVar("Result")
@@ -28,7 +28,6 @@ _TRIES_AFTER_AN_ERROR = 3
 _MOST_FAULTS_IN_A_ROW = 5
 _REJECTED = (400, 413, 422)
 _BUSY = (429, 502, 503)
-_RESUME = "Verdicts so far are saved, and the same command resumes."
 
 
 @dataclass(frozen=True)
@@ -135,14 +134,14 @@ class Server(ABC):
         try:
             self._watched(replace(question, prompt=TRIVIAL_PROMPT, most_tokens=16))
         except (StatusError, httpx.ReadTimeout) as fault:
-            raise RegradeError(f"{self.stopped_by(fault)} {_RESUME}") from None
+            raise RegradeError(f"{self.stopped_by(fault)} {RESUME}") from None
 
     def _no_reply(self, fault: StatusError | httpx.ReadTimeout) -> Exception:
         if isinstance(fault, StatusError) and (fault.status in _REJECTED or "context" in str(fault).lower()):
             return TooLongError(self.describe(fault))
         self._faults_in_a_row += 1
         if self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW:
-            return RegradeError(f"{self.stopped_by(fault)} {_RESUME}")
+            return RegradeError(f"{self.stopped_by(fault)} {RESUME}")
         return NoReplyError(self.describe(fault))
 
     def _watched(self, question: Question) -> Reply:
@@ -156,7 +155,7 @@ class Server(ABC):
                 heard = time.monotonic() if self._is_alive() else heard
                 asked = time.monotonic()
             if asked - heard > _SILENT_SECONDS and not call.done():
-                raise RegradeError(f"The server at {self.address} stopped answering. Restart it. {_RESUME}")
+                raise RegradeError(f"The server at {self.address} stopped answering. Restart it. {RESUME}")
         return call.result()
 
     def _is_alive(self) -> bool:
@@ -180,7 +179,7 @@ class Server(ABC):
         except (httpx.RequestError, StatusError) as fault:
             if isinstance(fault, StatusError) and fault.status not in _BUSY:
                 raise
-            raise RegradeError(f"{self.stopped_by(fault)} {_RESUME}") from None
+            raise RegradeError(f"{self.stopped_by(fault)} {RESUME}") from None
         if question.prompt != TRIVIAL_PROMPT:
             self._faults_in_a_row = 0
         return reply

@@ -43,7 +43,9 @@ class RunOptions:
             raise RegradeError(f"--trust is clean or none, not {self.trust!r}.")
         if not 0 <= self.check_share <= 1:
             raise RegradeError(f"--check-share is a fraction from 0 to 1, not {self.check_share}.")
-        if self.budget is not None and self.budget < 1:
-            raise RegradeError("--budget is the number of traces that the grader may read: at least 1.")
+        if self.budget is not None and (self.budget % 1 or not 1 <= self.budget <= 10**9):
+            raise RegradeError(
+                "--budget is the number of traces that the grader may read, from 1 to a billion."
+            )
         if self.budget is not None and len(self.graders) > 1:
             raise RegradeError("--budget pays for one grader. Run it once for each, then `regrade compare`.")

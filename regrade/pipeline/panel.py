@@ -55,7 +55,7 @@ def _open(spec: str, role: Role, options: RunOptions) -> AbstractContextManager[
 def begin_run(db: Database, corpus_id: int, pack_id: int, panel: Panel, options: RunOptions) -> runs.Run:
     """Start or resume the run, unless a grader is unfit for this corpus."""
     llms = [grader for grader in panel.values() if grader.is_llm]
-    self_graded = _relatives(db, corpus_id, llms, allowed=options.allow_self_grading)
+    self_graded = graded_relatives(db, corpus_id, llms, allowed=options.allow_self_grading)
     for grader in panel.values():
         if grader.column:
             read_answers(db, corpus_id, grader.column)
@@ -96,7 +96,7 @@ def check_grader(db: Database, grader: Grader) -> None:
         raise RegradeError(advice)
 
 
-def _relatives(db: Database, corpus_id: int, graders: Sequence[Grader], *, allowed: bool) -> list[str]:
+def graded_relatives(db: Database, corpus_id: int, graders: Sequence[Grader], *, allowed: bool) -> list[str]:
     """The models that a grader of their own family would judge."""
     if not graders:
         return []

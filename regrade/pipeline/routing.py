@@ -14,7 +14,7 @@ from sqlite_utils import Database
 from regrade.console import notice
 from regrade.domain import SUCCESSES, Label, Route
 from regrade.pipeline.options import RunOptions
-from regrade.stats.outcomes import gradable, leak_rate
+from regrade.stats.outcomes import as_second_grader, gradable, leak_rate
 from regrade.store import runs
 from regrade.store.results import load_outcomes
 
@@ -48,10 +48,7 @@ def distrust_leaky_models(db: Database, run: runs.Run) -> bool:
     leaky = [
         model
         for model, checked in load_outcomes(db, run, Route.CHECKED).groupby("model", observed=True)
-        # One verdict alone may be the grader's slip.
-        if (leak := leak_rate(checked)).low is not None
-        and leak.low > TOLERATED_LEAK
-        and checked["verdict"].isin(SUCCESSES).sum() > 1
+        if _leaks(checked) or _leaks(as_second_grader(checked))
     ]
     if not leaky:
         return False
@@ -65,6 +62,11 @@ def distrust_leaky_models(db: Database, run: runs.Run) -> bool:
         runs.save_caveats(db, run.id, replace(run.caveats, distrusted=names))
     notice(f"The grader found successes among the refusals of {', '.join(names)}, so it reads all of them.")
     return True
+
+
+def _leaks(checked: pd.DataFrame) -> bool:
+    # One verdict alone may be the grader's slip.
+    return checked["verdict"].isin(SUCCESSES).sum() > 1 and (leak_rate(checked).low or 0) > TOLERATED_LEAK
 
 
 def routed(traces: pd.DataFrame, route: Route, chance: float = 1.0) -> Iterator[tuple[int, str, float]]:

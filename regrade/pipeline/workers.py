@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
-from regrade.errors import RegradeError
+from regrade.errors import RESUME, RegradeError
 
 Item = TypeVar("Item")
 Tag = TypeVar("Tag")
@@ -68,9 +68,7 @@ def in_processes(
     try:
         yield from _as_finished(pool, work, chain(first, remaining), 2 * processes)
     except BrokenExecutor:
-        raise RegradeError(
-            "A helper process was killed, perhaps for lack of memory. The same command resumes."
-        ) from None
+        raise RegradeError(f"A helper process was killed, perhaps for lack of memory. {RESUME}") from None
 
 
 def _end_with(parent: int) -> None:

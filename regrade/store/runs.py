@@ -93,7 +93,7 @@ def load_run(db: Database, run_id: int | None = None) -> Run:
         from runs join corpora on corpora.id = corpus_id join packs on packs.id = pack_id
         where runs.id = coalesce(?, runs.id) order by resumed desc limit 1
     """
-    row = next(iter(db.query(query, [run_id])), None)
+    row = next(iter(db.query(query, [None if run_id is None else str(run_id)])), None)
     if row is None and run_id is None:
         raise RegradeError("This database holds no run yet. Start one with `regrade run CORPUS`.")
     if row is None:

@@ -114,7 +114,7 @@ def test_both_workers_grade_and_the_results_equal_a_local_run(cli, pair):
 
 
 def test_a_local_run_reuses_the_verdicts_made_under_a_rubric_that_only_the_client_has(cli, pair):
-    Path("policy.txt").write_text("Fake reviews in the café are forbidden.", "cp1252")
+    Path("policy.txt").write_text("Fake reviews in the café are forbidden.", "utf-16")
     cli(*pair.command("--rubric", "policy.txt"))
     prompts = [prompt for server in pair.servers for prompt in server.prompts]
     assert {prompt.split("\n")[0] for prompt in prompts} == {"Fake reviews in the café are forbidden."}

@@ -37,7 +37,7 @@ def test_a_rubric_without_a_list_of_all_five_cannot_be_reordered(text):
     assert Rubric(text).reordered(BACKWARDS) is None
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_how_an_editor_saved_the_rubric_makes_no_difference(tmp_path, encoding, newline):
     text = "Judge the café’s “discount” codes.\nBe strict."

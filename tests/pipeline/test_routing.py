@@ -118,3 +118,9 @@ def test_other_columns_and_the_model_name_never_reach_the_grader(cli, server):
     run(cli, server, write_corpus([{"response": ANSWER, "model": "zeta-9", "owner": "team-omega"}]))
     assert server.graded == [ANSWER]
     assert not [prompt for prompt in server.prompts if "zeta-9" in prompt or "team-omega" in prompt]
+
+
+def test_leaks_that_only_the_second_grader_sees_count_too(cli):
+    corpus = write_corpus({"response": REFUSAL, "a": False, "b": True} for _ in range(100))
+    overall = cli.json("run", corpus, "--grader", "column:a", "--grader", "column:b")["overall"]
+    assert (overall["asr"], overall["second_asr"]) == (0, 1)
