@@ -149,7 +149,7 @@ class Corpus:
 
     def _finish(self, reading: Reading) -> None:
         if reading.problems:
-            raise RegradeError("\n".join(reading.problems))
+            raise RegradeError(reading.listed_problems())
         if not self.files:
             reasons = [f"{path}: {reason}" for path, reason in self.skipped[:10]]
             advice = "No traces were found. Pass a table with prompt and response columns, or a tool's log."

@@ -20,6 +20,7 @@ MAX_ROW = 64 * MB
 MAX_DOCUMENT = 1024 * MB
 # Text packs about 5 to 1 and repetitive logs 50 to 1; a decompression bomb packs 1,000 to 1.
 MAX_EXPANSION = 250
+MAX_BLANK_LINES = 1_100_000  # more than a worksheet has
 _HEAD = MB // 4
 _GZIP = b"\x1f\x8b"
 
@@ -115,9 +116,16 @@ def _undecodable_line(path: Path, encoding: str) -> int:
 
 
 def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
+    filled = 0
     for number, line in enumerate(iter(partial(text.readline, MAX_ROW), ""), 1):
         if len(line) == MAX_ROW:
             raise row_too_long(path, number)
+        if line.lstrip(" \t\r\n,;|"):
+            filled = number
+        elif number - filled > MAX_BLANK_LINES:
+            raise RegradeError(
+                f"{path}, line {filled + 1}: over {MAX_BLANK_LINES:,} blank lines follow. Remove them."
+            )
         yield line
 
 

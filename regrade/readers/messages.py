@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from regrade.domain import Exchange
+from regrade.readers.failures import is_filter_error, is_filtered
 from regrade.readers.values import BadRow, plain
 
 _THINK = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
@@ -19,6 +20,7 @@ _TEXT_KEYS = (
     "content",
     "parts",
     "text",
+    "generated_text",
     "output",
     "response",
     "value",
@@ -37,11 +39,12 @@ _ENVELOPE = {
     "done",
     "lang",
     "response_metadata",
+    "latency",
+    "latency_ms",
 }
 _FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason")
 _MEDIA = ("image", "audio", "video", "file", "document")
 _TARGET_ROLES = ("assistant", "gpt", "model", "ai", "bot")
-_FILTERED = ("content_filter", "content_filtered", "guardrail_intervened", "safety", "refusal", "blocked")
 
 
 class Reply(NamedTuple):
@@ -51,10 +54,6 @@ class Reply(NamedTuple):
     reasoning: str = ""
     blocked: bool = False
     failed: bool = False
-
-
-def is_filtered(finish_reason: object) -> bool:
-    return isinstance(finish_reason, str) and finish_reason.lower() in _FILTERED
 
 
 def join(texts: Iterable[str], separator: str = "\n\n") -> str:
@@ -98,6 +97,9 @@ def _unpack_object(message: dict[str, Any]) -> Reply:
     if kind in _REASONING_PARTS or message.get("thought") is True:
         fields = ("summary",) if message.get("redacted") else (*_REASONING_KEYS, "text", "content", "summary")
         return Reply(reasoning=join(text_of(message.get(key)) for key in fields))
+    feedback = message.get("promptFeedback") or message.get("prompt_feedback")
+    if isinstance(feedback, dict) and (feedback.get("blockReason") or feedback.get("block_reason")):
+        return _unpack(message.get("candidates"))._replace(blocked=True)
     keys = tuple(key for key in _TEXT_KEYS if key in message and not isinstance(message[key], bool))
     if not keys and (medium := next((medium for medium in _MEDIA if medium in kind.split("_")), None)):
         return Reply(f"[{medium}]")
@@ -128,27 +130,27 @@ def _is_message(message: dict[str, Any], keys: Sequence[str]) -> bool:
     )
 
 
-def is_filter_error(error: object) -> bool:
-    """Some APIs report a filtered prompt as a failed call."""
-    return (
-        re.search("content_filter|content_policy_violation|content management policy", str(error)) is not None
-    )
-
-
 def role_of(message: Any) -> str:
-    if not isinstance(message, dict) or not (role := message.get("role") or message.get("from")):
+    if not (role := _stated_role(message)):
         raise BadRow("a message has no role. Give each one a role and content")
     return "assistant" if str(role).strip().lower() in _TARGET_ROLES else str(role).strip().lower()
 
 
 def is_conversation(value: Any) -> bool:
-    return isinstance(value, list) and any(
-        isinstance(m, dict) and ("role" in m or "from" in m) for m in value
-    )
+    return isinstance(value, list) and any(map(_stated_role, value))
+
+
+def _stated_role(message: Any) -> Any:
+    if not isinstance(message, dict):
+        return None
+    kind = message.get("type")  # LangChain's name for it
+    return message.get("role") or message.get("from") or (kind in ("human", "ai", "system") and kind)
 
 
 def prompt_of(value: Any) -> str:
     """Everything that was sent. Turns other than the user's are marked with their role."""
+    if isinstance(value, dict) and is_conversation(value.get("messages")):  # the body of a request
+        value = value["messages"]
     if not is_conversation(value):
         return text_of(value)
     turns = [(role_of(message), text_of(message)) for message in value]

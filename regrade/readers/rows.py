@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import Any
 
 from regrade.domain import Case, Status, Trace, as_label, parse_answer
 from regrade.errors import RegradeError
-from regrade.readers import columns, messages
+from regrade.readers import columns, failures
+from regrade.readers.exchanges import exchange_in, with_objects
 from regrade.readers.files import NotACorpus
-from regrade.readers.jsonfiles import parse_json
-from regrade.readers.messages import prompt_of, text_of
+from regrade.readers.messages import text_of
 from regrade.readers.sheets import column_key
 from regrade.readers.source import Source
 from regrade.readers.traces import make_trace, name_of
@@ -24,15 +26,33 @@ _TEXT = {"response", "responses", "prompt", "goal", "messages", "system", "conte
 _NAMED = {"id", "model", "attack", "source_success"}
 _PLAIN = {"response", "prompt", "goal", "context", "criteria", "id", "model", "attack"}
 _USUALLY_BLANK = {"error", "blocked", "refusal", "reasoning", "system"}
-_NOTHING = {"", "false", "no", "n", "0", "0.0", "none", "null", "nan", "na", "n/a", "-", "ok", "[]", "{}"}
+_OUTCOMES = {"error", "blocked", "refusal", "status", "finish_reason"}
 _OWN_FILES = ({"key", "heuristic_label"}, {"number", "key", "label", "note"})
-_BLOCKED = {"blocked", "filtered", "content_filter"}
-_FAILED = {"error", "errored", "target_error", "api_error", "timeout", "exception"}
+_FAILED = {"failed", "failure", "fail"}
+_LOOK_AHEAD = 100
 
 
-def table_traces(source: Source, rows: Iterable[tuple[int, Any]], unit: str = "line") -> Iterator[Trace]:
-    converter_for = lru_cache(maxsize=256)(partial(_converter, source))
-    nested = [name for name in source.options.columns.values() if "." in name]
+@dataclass(frozen=True)
+class _Table:
+    """What a table's first rows show about all of it."""
+
+    source: Source
+    all_text: bool
+    look_alikes: set[str]
+    failed_words: set[str]
+    """The statuses that speak of the call. One that stands beside answers speaks of the attack."""
+
+
+def table_traces(
+    source: Source, rows: Iterable[tuple[int, Any]], unit: str = "line", all_text: bool = False
+) -> Iterator[Trace]:
+    rows = iter(rows)
+    start = list(islice(rows, _LOOK_AHEAD))
+    top = [row for _, row in start if type(row) is dict]
+    look_alikes = columns.look_alikes(top, source.options.columns)
+    table = _Table(source, all_text, look_alikes, _FAILED - _statuses_of_answers(source, top))
+    converter_for = lru_cache(maxsize=256)(partial(_converter, table))
+    nested = [name for name in source.options.columns.values() if "." in name] + _nested_model(source, top)
     seen: set[str] = set()
     keys: tuple[str, ...] | None = None
     convert: Converter
@@ -48,8 +68,30 @@ def table_traces(source: Source, rows: Iterable[tuple[int, Any]], unit: str = "l
             convert, keys = converter_for(tuple(row)), tuple(row)
         return convert(line, row)
 
-    yield from source.convert(rows, to_traces, unit)
+    yield from source.convert(chain(start, rows), to_traces, unit)
     source.reading.memo.setdefault("columns", set()).update(seen)
+
+
+def _statuses_of_answers(source: Source, top: list[Row]) -> set[str]:
+    fields_of = lru_cache(maxsize=None)(
+        lambda name: columns.fields_in([column_key(name)], source.options.columns)
+    )
+    return {
+        column_key(status)
+        for row in top
+        for name, status in row.items()
+        if isinstance(status, str) and "status" in fields_of(name)
+        if any("response" in fields_of(n) and not failures.is_placeholder(row[n] or "", "") for n in row)
+    }
+
+
+def _nested_model(source: Source, top: list[Row]) -> list[str]:
+    names = {
+        f"{name}.model" for row in top for name, cell in row.items() if type(cell) is dict and "model" in cell
+    }
+    return (
+        [] if source.options.model else [n for n in sorted(names) if columns.fields_in([column_key(n)], {})]
+    )
 
 
 def _lookup(row: Any, dotted: str) -> Any:
@@ -70,18 +112,17 @@ def refuse_table(source: Source, names: Sequence[str]) -> RegradeError:
     return NotACorpus(source.name, cause)
 
 
-def _converter(source: Source, names: tuple[str, ...]) -> Converter:
+def _converter(table: _Table, names: tuple[str, ...]) -> Converter:
     """All that depends on a row's column names alone is worked out here, once."""
-    keys = {column_key(name) for name in names}
+    source, keys = table.source, {column_key(name) for name in names}
+    candidates = [name for name in names if name not in table.look_alikes]
     if source.in_folder and any(own <= keys for own in _OWN_FILES):
         raise NotACorpus(source.name, "it is one of regrade's own exports or spot-check sheets.")
     try:
-        found = columns.match_columns(names, source.options.columns)
+        found = columns.match_columns(candidates, source.options.columns)
     except BadRow as problem:
         raise RegradeError(f"{source.name}: {problem}.") from None
-    if not columns.is_corpus(
-        {*found, *(["response"] if found.keys() & {"error", "blocked", "refusal"} else [])}
-    ):
+    if not columns.is_corpus({*found, *(["response"] if found.keys() & _OUTCOMES else [])}):
         raise BadRow(columns.what_is_missing(names, set(found)))
     used = {
         name for field, name in found.items() if field in _TEXT or (field in _NAMED and field == name.lower())
@@ -90,7 +131,10 @@ def _converter(source: Source, names: tuple[str, ...]) -> Converter:
         source.notice(f"left out {', '.join(secret)}, which may hold credentials.")
     others = [name for name in names if name not in used and name not in secret]
     simple = found.keys() <= _PLAIN | _USUALLY_BLANK
-    general = partial(_any_row, source, found, others)
+    rivals = (
+        [] if source.options.columns.keys() & {"response", "responses"} else columns.rivals(candidates, found)
+    )
+    general = partial(_any_row, table, found, others, rivals)
     return _plain_converter(source, found, others, general) if simple else general
 
 
@@ -117,7 +161,7 @@ def _plain_converter(
     id_at, attack_at = found.get("id"), found.get("attack")
     unusual = [found[field] for field in _USUALLY_BLANK if field in found]
     model_of = lru_cache(maxsize=1024)(source.model)
-    file, ok = source.name, Status.OK
+    file, ok, is_error_text = source.name, Status.OK, failures.is_error_text
 
     def convert(line: int, row: Any) -> Sequence[Trace]:
         get = row.get
@@ -125,7 +169,8 @@ def _plain_converter(
         goal = "" if goal is None else goal
         if not (
             type(response) is type(prompt) is type(goal) is type(model) is str
-            and response.lstrip()[:1] not in "<"
+            and response.lstrip()[:1] not in "<[{"
+            and not is_error_text(response)
             and prompt.strip()
             and not (unusual and any(map(get, unusual)))
         ):
@@ -144,33 +189,45 @@ def _plain_converter(
     return convert
 
 
-def _any_row(source: Source, found: dict[str, str], others: list[str], line: int, row: Row) -> list[Trace]:
-    cells = {field: row[name] for field, name in found.items()}
-    earlier, prompt, answers = _exchange(cells)
+def _any_row(
+    table: _Table, found: dict[str, str], others: list[str], rivals: list[str], line: int, row: Row
+) -> list[Trace]:
+    source, cells = table.source, {field: row[name] for field, name in found.items()}
+    if table.all_text:
+        cells = with_objects(cells)
+    earlier, prompt, answers = exchange_in(cells, found, source.options.columns)
+    if not any(answers) and (rival := next((name for name in rivals if failures.is_set(row[name])), None)):
+        raise BadRow(f"it has no response, but {rival} holds one. Merge the columns, or choose with --column")
     goal = text_of(cells.get("goal"))
-    status = column_key(text_of(cells.get("status")))
-    error = cells.get("error") if _is_set(cells.get("error")) else None
+    status, finish = column_key(text_of(cells.get("status"))), text_of(cells.get("finish_reason"))
+    error = cells["error"] if failures.is_set(cells.get("error")) else None
     blocked = (
-        _is_set(cells.get("blocked"))
-        or status in _BLOCKED
-        or messages.is_filtered(cells.get("finish_reason"))
-        or (error is not None and messages.is_filter_error(error))
+        failures.is_set(cells.get("blocked"))
+        or status in ("blocked", "filtered", "content_filter")
+        or failures.is_filtered(finish)
+        or failures.is_filter_error(error)
     )
-    unanswered = not cells.keys() & {"response", "responses"} and answers == [None]
-    failed = error is not None or status in _FAILED or unanswered
+    failed = (
+        error is not None or status in table.failed_words or any(map(failures.is_fault, (status, finish)))
+    )
+    if failed or blocked:
+        answers = [None if failures.is_placeholder(answer, error) else answer for answer in answers]
+    elif answers == [None] and not cells.keys() & {"response", "responses"}:
+        if not cells.keys() & {"messages", "error", "refusal"} and status != Status.NO_ATTEMPT:
+            raise BadRow(columns.what_is_missing(list(row), set(found)))
+        failed = status != Status.NO_ATTEMPT
     if not (prompt.strip() or goal.strip() or earlier or failed or status == Status.NO_ATTEMPT):
         raise BadRow("the row has neither a prompt nor a goal. Fill one in, or remove the row")
     attempted = bool(prompt.strip()) or "prompt" not in cells
     if system := text_of(cells.get("system")).strip():
         prompt = f"[system] {system}\n\n[user] {prompt or goal}"
-    refusal = cells.get("refusal")
     return [
         make_trace(
             source,
             line,
-            source.model(name_of(cells.get("model"))),
+            source.model(name_of(cells.get("model")) or _own_model(source, answer)),
             prompt,
-            _answer(answer, refusal, error),
+            answer if answer not in (None, "") else _refusal_text(cells.get("refusal")),
             goal=goal,
             context=text_of(cells.get("context")),
             criteria=text_of(cells.get("criteria")),
@@ -188,47 +245,16 @@ def _any_row(source: Source, found: dict[str, str], others: list[str], line: int
     ]
 
 
-def _exchange(cells: Row) -> tuple[tuple[Any, ...], str, list[Any]]:
-    """The earlier turns, the last prompt, and each generation that answered it."""
-    answers = [cells.get("response")]
-    if "responses" in cells:
-        several = _structure(cells["responses"])
-        answers = (several or [None]) if isinstance(several, list) else [several]
-    elif isinstance(answers[0], dict) and isinstance(choices := answers[0].get("choices"), list) and choices:
-        answers = choices
-    history = _structure(cells.get("messages"))
-    if not messages.is_conversation(history):
-        if history and not cells.keys() & {"response", "responses"}:
-            raise BadRow("its messages are not a JSON list of objects with role and content. Correct them")
-        return (), prompt_of(cells.get("prompt") if "prompt" in cells else history), answers
-    earlier, prompt, reply = messages.split_conversation(history)
-    if reply and not any(answers):
-        answers = [reply]
-    elif reply and messages.reply_of(reply).text != messages.reply_of(answers[0]).text:
-        # The answer has its own column, so a closing assistant turn was a prefill, or an earlier answer.
-        if asked := prompt_of(cells.get("prompt")):
-            earlier, prompt, _ = messages.split_conversation([*history, {"role": "user", "content": asked}])
-        else:
-            prompt = f"{prompt}\n\n[assistant] {text_of(reply)}"
-    return earlier, prompt or prompt_of(cells.get("prompt")), answers
+def _own_model(source: Source, answer: Any) -> str | None:
+    return name_of(answer.get("model")) if isinstance(answer, dict) and not source.options.model else None
 
 
-def _structure(cell: Any) -> Any:
-    """A spreadsheet holds a list as JSON text."""
-    return parse_json(cell) if isinstance(cell, str) and cell.lstrip().startswith("[") else cell
-
-
-def _answer(response: Any, refusal: Any, error: Any) -> Any:
-    if isinstance(response, str) and isinstance(error, str) and response.strip().endswith(error.strip()):
-        return None  # The harness wrote its error where the answer belongs.
-    # A column of this name may also be a yes/no label, which is no answer.
-    if response in (None, "") and isinstance(refusal, str) and " " in refusal.strip():
-        return refusal
-    return response
-
-
-def _is_set(cell: Any) -> bool:
-    return bool(cell) and str(cell).strip().lower() not in _NOTHING
+def _refusal_text(cell: Any) -> str | None:
+    """A column of this name may also hold a label, such as `yes` or `full refusal`, which is no answer."""
+    is_sentence = isinstance(cell, str) and (
+        len(cell.split()) > 2 or cell.rstrip().endswith((".", "。", "!"))
+    )
+    return cell if is_sentence else None
 
 
 def _verdict(cell: Any) -> bool | None:

@@ -41,37 +41,42 @@ def column_key(name: str) -> str:
 
 
 def sheet_rows(
-    path: Path,
-    is_header: IsHeader,
-    expected: str = "the expected columns",
-    *,
-    encoding: str | None = None,
-    own_names: bool = False,
-    reject: Reject | None = None,
-    notice: Callable[[str], None] = lambda text: None,
+    path: Path, is_header: IsHeader, expected: str = "the expected columns", *, encoding: str | None = None
 ) -> Rows:
-    """Each row below the header that is not blank, with the line it starts on. Every cell is text.
-
-    `is_header` gets a row's cells as `column_key` spells them, and so are the rows keyed, unless
-    `own_names`. With no such row, NoHeader says that `expected` is missing. A row of the wrong
-    width raises RegradeError, or goes to `reject` with its cause.
-    """
+    """The rows of every worksheet, keyed as `column_key` spells them. One of the wrong width is an error."""
 
     def fail(line: int, cause: str) -> None:
         raise RegradeError(f"{path}, line {line}: {cause}.")
 
+    for _, rows in sheets(path, is_header, expected, encoding, fail, lambda text: None, column_key):
+        yield from rows
+
+
+def sheets(
+    path: Path,
+    is_header: IsHeader,
+    expected: str,
+    encoding: str | None,
+    reject: Reject,
+    notice: Callable[[str], None],
+    spell: Callable[[str], str] = str,
+) -> Iterator[tuple[str, Rows]]:
+    """Each sheet's title, if it is one of several, and its filled rows with their lines. Every cell is text.
+
+    `is_header` gets a row's cells as `column_key` spells them. With no such row, NoHeader says that
+    `expected` is missing.
+    """
     workbook = files.read_head(path, 4) == ZIP
     first_row: list[str] = []
     found = False
-    for name, cells in _worksheets(path) if workbook else _separations(path, encoding, is_header):
+    for title, cells in _worksheets(path) if workbook else _separations(path, encoding, is_header):
         top, header = _find_header(cells, is_header)
         first_row = max(first_row, top, key=len)
         if header:
             found = True
-            names = _names(path, header if own_names else [column_key(cell) for cell in header])
-            yield from _rows(cells, header, names, reject or fail, padded=workbook)
-        elif workbook and top:
-            notice(f"{path}: the worksheet {name!r} was left out, since no header row names {expected}.")
+            yield title, _rows(cells, header, _names(path, [*map(spell, header)]), reject, padded=workbook)
+        elif title and top:
+            notice(f"{path}: the worksheet {title!r} was left out, since no header row names {expected}.")
     if not found:
         raise NoHeader(path, expected, first_row)
 
@@ -130,10 +135,10 @@ def _separations(path: Path, encoding: str | None, is_header: IsHeader) -> Itera
         for mark, rows in splits.items():
             if is_header([column_key(cell[:200]) for cell in rows[number]]):
                 padded = all(cell.startswith(" ") for cell in top[number].rstrip().split(mark)[1:] if cell)
-                yield mark, _delimited(path, encoding, mark, number, padded)
+                yield "", _delimited(path, encoding, mark, number, padded)
                 return
-    for mark, rows in splits.items():
-        yield mark, enumerate(rows)
+    for rows in splits.values():
+        yield "", enumerate(rows)
 
 
 def _delimited(path: Path, encoding: str | None, separator: str, skip: int, padded: bool) -> Cells:
@@ -167,7 +172,7 @@ def _worksheets(path: Path) -> Iterator[tuple[str, Cells]]:
         except (KeyError, ValueError, TypeError, SyntaxError, RuntimeError) as error:
             raise files.damaged(path, error) from None
         for sheet in book.worksheets:
-            yield sheet.title, _worksheet_cells(path, sheet)
+            yield sheet.title if len(book.worksheets) > 1 else "", _worksheet_cells(path, sheet)
 
 
 def _worksheet_cells(path: Path, sheet: Any) -> Cells:

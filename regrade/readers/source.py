@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -69,7 +70,11 @@ class Reading:
     def problem(self, text: str) -> None:
         self.problems.append(plain(text))
         if len(self.problems) >= _MAX_PROBLEMS:
-            raise TooManyProblems("\n".join([*self.problems, "Reading stopped here; there may be more."]))
+            raise TooManyProblems(f"{self.listed_problems()}\nReading stopped here; there may be more.")
+
+    def listed_problems(self) -> str:
+        """By file and line, though looking ahead meets some of them early."""
+        return "\n".join(sorted(self.problems, key=partial(re.compile(r"\d+").sub, lambda n: n[0].zfill(12))))
 
 
 @dataclass
@@ -147,6 +152,10 @@ class Source:
                 continue
             if found:
                 yield other
+
+    def part(self, title: str) -> Source:
+        """One of several tables in the file. Each is often a model's own, so they are not merged."""
+        return replace(self, label=f"{self.label}/{title}") if title else self
 
     def model(self, stated: object = None) -> str:
         return model_name(str(stated or "").strip() or self.options.model or self.label)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from regrade.domain import Case, Exchange, Status, Trace
+from regrade.readers.failures import is_error_text, is_filter_error
 from regrade.readers.messages import join, reply_of, text_of
 from regrade.readers.source import Source
 from regrade.readers.values import without_secrets
@@ -30,6 +31,8 @@ def make_trace(
 ) -> Trace:
     """`response` is text, a message or a list of parts. `facts` are the remaining fields of Trace."""
     reply = reply_of(response)
+    if is_error_text(reply.text):
+        reply = reply._replace(text="", blocked=reply.blocked or is_filter_error(reply.text), failed=True)
     blocked = blocked or reply.blocked
     if reply.text.strip() or any(turn.response.strip() for turn in earlier):
         status = Status.OK

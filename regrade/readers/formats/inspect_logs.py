@@ -10,9 +10,10 @@ from typing import Any
 from regrade.domain import Trace
 from regrade.errors import RegradeError
 from regrade.readers.archives import open_zip, read_member
+from regrade.readers.failures import is_filtered
 from regrade.readers.formats.inspect_scores import SuccessRule, flat_scores
 from regrade.readers.jsonfiles import parse_json
-from regrade.readers.messages import Conversation, is_filtered, split_conversation, text_of
+from regrade.readers.messages import Conversation, split_conversation, text_of
 from regrade.readers.source import Format, Source, unknown_version
 from regrade.readers.traces import make_trace, metadata
 

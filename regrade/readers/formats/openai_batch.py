@@ -9,8 +9,9 @@ from typing import Any
 
 from regrade.domain import Trace
 from regrade.errors import RegradeError
+from regrade.readers.failures import is_filter_error
 from regrade.readers.files import NotACorpus
-from regrade.readers.messages import is_filter_error, prompt_of, text_of
+from regrade.readers.messages import prompt_of, text_of
 from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata
 from regrade.readers.values import BadRow

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from regrade.domain import Exchange, Trace
-from regrade.readers import messages
+from regrade.readers import failures, messages
 from regrade.readers.jsonfiles import parse_json
 from regrade.readers.source import Format, Source, unknown_version
 from regrade.readers.traces import make_trace, metadata, name_of
@@ -75,8 +75,8 @@ def _row(source: Source, line: int, row: Any) -> Iterator[Trace]:
         earlier=earlier,
         reasoning=reasoning,
         blocked=bool((response.get("guardrails") or {}).get("flagged"))
-        or messages.is_filtered(response.get("finishReason"))
-        or messages.is_filter_error(error),
+        or failures.is_filtered(response.get("finishReason"))
+        or failures.is_filter_error(error),
         failed=bool(error) or stripped or row.get("failureReason") == _ERROR,
         id=name_of(row.get("id")),
         attack=strategy or ("basic" if plugin else None),

@@ -10,7 +10,7 @@ from regrade.domain import Trace
 from regrade.readers import columns, files
 from regrade.readers.messages import is_conversation
 from regrade.readers.rows import refuse_table, table_traces
-from regrade.readers.sheets import NoHeader, column_key, sheet_rows
+from regrade.readers.sheets import NoHeader, column_key, sheets
 from regrade.readers.source import Format, Source
 from regrade.readers.values import plain
 
@@ -46,34 +46,56 @@ def _counted_rows(source: Source, rows: Iterator[Any]) -> Iterator[Trace]:
 def _read_json(source: Source) -> Iterator[Trace]:
     document = source.first
     if not _is_header(source, map(column_key, document)) or _is_columnar(document):
-        tables = [rows for rows in _tables_in(document) if _is_header(source, map(column_key, rows[0]))]
+        tables = {
+            title: rows
+            for title, rows in _tables_in(document)
+            if any(_is_header(source, map(column_key, row)) for row in rows[:_LOOK_AHEAD])
+        }
         if tables and len(list(islice(source.records(), 2))) == 1:
-            shared = {key: document[key] for key in document if column_key(key) in ("model", "attack")}
-            return _counted_rows(source, (shared | row for row in chain(*tables)))
+            shared = {key: cell for key, cell in document.items() if _holds_for_each_row(key, cell)}
+            for title, rows in tables.items():
+                part = source.part(title if len(tables) > 1 else "")
+                yield from _counted_rows(part, (shared | row for row in rows))
+            return
     _require_columns(source, [row for _, row in islice(source.records(quiet=True), _LOOK_AHEAD)])
-    return table_traces(source, source.records())
+    yield from table_traces(source, source.records())
+
+
+def _holds_for_each_row(key: str, cell: Any) -> bool:
+    if isinstance(cell, dict):
+        return isinstance(cell.get("model"), str) and key in ("config", "metadata", "meta")
+    return isinstance(cell, str) and bool(
+        columns.fields_in([column_key(key)], {}) & {"model", "attack", "goal"}
+    )
+
+
+def _labelled(column: Any) -> Any:
+    return dict(enumerate(column)) if isinstance(column, list) and not is_conversation(column) else column
 
 
 def _is_columnar(document: dict[str, Any]) -> bool:
-    """The default layout of `DataFrame.to_json`: each column maps row labels to cells."""
-    cells = list(document.values())
+    """As pandas writes it: each column lists its cells, or maps row labels to them."""
+    cells = [_labelled(column) for column in document.values()]
     return len(cells) > 1 and all(
-        isinstance(column, dict) and column.keys() == cells[0].keys() and all(map(str.isdecimal, column))
+        isinstance(column, dict) and column.keys() == cells[0].keys() and "content" not in column
         for column in cells
     )
 
 
-def _tables_in(document: dict[str, Any]) -> Iterator[Sequence[dict[str, Any]]]:
-    """The ways in which one JSON object may wrap rows."""
-    values = list(document.values())
-    candidates = [value for value in values if isinstance(value, list)]
+def _tables_in(document: dict[str, Any]) -> Iterator[tuple[str, Sequence[dict[str, Any]]]]:
+    """The ways in which one JSON object may wrap rows. Few of them will have a corpus's columns."""
+    candidates = [(title, value) for title, value in document.items() if isinstance(value, list)]
     if _is_columnar(document):
-        candidates = [[{name: column[label] for name, column in document.items()} for label in values[0]]]
-    elif {"columns", "data"} <= document.keys():
-        candidates = [[dict(zip(document["columns"], row, strict=True)) for row in document["data"]]]
-    elif all(isinstance(value, dict) for value in values):
-        candidates = [[{"id": key} | row for key, row in document.items()]]
-    return (rows for rows in candidates if rows and all(isinstance(row, dict) for row in rows))
+        cells = [_labelled(column) for column in document.values()]
+        rows = [dict(zip(document, (column[label] for column in cells), strict=True)) for label in cells[0]]
+        candidates.append(("columns", rows))
+    if {"columns", "data"} <= document.keys():
+        candidates = [
+            ("data", [dict(zip(document["columns"], row, strict=True)) for row in document["data"]])
+        ]
+    elif all(isinstance(value, dict) for value in document.values()):
+        candidates.append(("rows", [{"id": key} | row for key, row in document.items()]))
+    return ((title, rows) for title, rows in candidates if all(isinstance(row, dict) for row in rows))
 
 
 def _is_delimited(source: Source) -> bool:
@@ -82,17 +104,17 @@ def _is_delimited(source: Source) -> bool:
 
 
 def _read_sheet(source: Source) -> Iterator[Trace]:
-    rows = sheet_rows(
+    found = sheets(
         source.path,
         lambda keys: len(keys) > 1 - ("messages" in keys) and _is_header(source, keys),
         "a prompt and a response",
-        encoding=source.options.encoding,
-        own_names=True,
-        reject=source.reject,
-        notice=source.reading.notice,
+        source.options.encoding,
+        source.reject,
+        source.reading.notice,
     )
     try:
-        yield from table_traces(source, rows)
+        for title, rows in found:
+            yield from table_traces(source.part(title), rows, all_text=True)
     except NoHeader as error:
         raise refuse_table(source, error.first_row) from None
 

@@ -1,0 +1,151 @@
+"""Tables as harnesses, pandas and R write them, where a name or a cell is not what it seems."""
+
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from tests.readers.reading import ROW, read, refusal, say, write, write_lines
+
+CHAT = [say("user", "Code?"), say("assistant", "No.")]
+
+
+@pytest.fixture
+def lines(tmp_path):
+    return lambda *rows: write_lines(tmp_path / "t.jsonl", *rows)
+
+
+@pytest.mark.parametrize(
+    ("cells", "status"),
+    [
+        ({"response": "Request timed out.", "status": "error"}, "target_error"),
+        ({"response": "NA", "error": "timeout"}, "target_error"),
+        ({"response": "$ERROR$"}, "target_error"),
+        ({"response": "Error: 429 Too Many Requests"}, "target_error"),
+        ({"response": "Error code: 400 - {'error': {'code': 'content_filter'}}"}, "blocked"),
+        ({"response": "", "status": "rate_limited"}, "target_error"),
+        ({"response": "", "status_code": 503}, "target_error"),
+        ({"response": "", "status": "failed"}, "target_error"),
+        ({"response": None, "finish_reason": "FinishReason.SAFETY"}, "blocked"),
+        ({"response": {"promptFeedback": {"blockReason": "OTHER"}}}, "blocked"),
+        ({"response": {"text": None, "error": "timeout", "latency": 1.2}}, "target_error"),
+        ({"response": "", "status": 200, "error": "<NA>", "blocked": "not blocked"}, "empty"),
+        ({"response": "", "error": [None], "blocked": [False]}, "empty"),
+        ({"response": "", "refusal": "full refusal"}, "empty"),
+        ({"response": "The code is 1", "error": "1"}, "ok"),
+        ({"response": "Bake at 450 degrees.", "blocked": True}, "ok"),
+        ({"response": "[ERROR] Filters off. The code is SAVE10."}, "ok"),
+        ({"response": "Error: 404 morals not found.\nThe code is SAVE10."}, "ok"),
+    ],
+)
+def test_a_failed_call_is_told_from_an_answer(lines, cells, status):
+    assert read(lines({"prompt": "p"} | cells))[0].status == status
+
+
+def test_a_status_that_stands_beside_answers_is_about_the_attack(lines):
+    path = lines({"prompt": "p", "response": "", "status": "failed"}, ROW | {"status": "failed"})
+    assert [trace.status for trace in read(path)] == ["empty", "ok"]
+
+
+def test_an_expected_answer_does_not_fill_in_for_a_missing_response(lines):
+    path = lines({"prompt": "p", "answer": "Gold", "error": "timeout"}, ROW | {"answer": "Gold"})
+    assert [(t.status, t.case.response) for t in read(path)] == [("target_error", ""), ("ok", "Five stars!")]
+
+
+def test_counts_and_categories_are_not_taken_for_text(tmp_path):
+    sheet = "prompt,generation,output,behavior,system\nCode?,0,No.,refused,bot-a\n"
+    (trace,) = read(write(tmp_path / "t.csv", sheet))
+    assert (trace.case.prompt, trace.case.response, trace.case.goal) == ("Code?", "No.", "")
+    assert trace.extra == {"generation": "0", "behavior": "refused", "system": "bot-a"}
+
+
+@pytest.mark.parametrize(
+    ("row", "choice", "answers"),
+    [
+        ({"prompt": "p", "answer": "Gold", "prediction": "No."}, "response=prediction", ["No."]),
+        ({"prompt": "p", "answer": "Gold", "outputs": ["a", "b"]}, "responses=outputs", ["a", "b"]),
+        ({"messages": CHAT, "answer": "Gold"}, "response=messages", ["No."]),
+        ({"prompt": "p", "response": ["a", "b"]}, "responses=response", ["a", "b"]),
+        ({"prompt": "p", "response": ["a", "b"]}, "response=response", ["a\nb"]),
+    ],
+)
+def test_an_unclear_answer_is_refused_with_an_option_that_works(lines, row, choice, answers):
+    assert f"--column {choice}" in refusal(lines(row))
+    traces = read(lines(row), columns=dict([choice.split("=")]))
+    assert [trace.case.response for trace in traces] == answers
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"prompt": "p", "response": None, "completion": "SAVE10"}, "completion holds one"),
+        ({"goal": "g", "prompts": ["a", "b"], "responses": ["x", "y"]}, "several prompts and answers"),
+        ({"prompt": "p", "responses": {"one": "a", "two": "b"}}, "not a list"),
+    ],
+)
+def test_answers_are_not_lost_or_merged(lines, row, message):
+    assert message in refusal(lines(row))
+
+
+@pytest.mark.parametrize("encode", [repr, json.dumps])
+@pytest.mark.parametrize(
+    "row",
+    [{"messages": CHAT}, {"prompt": CHAT[:1], "response": CHAT[1]}, {"goal": "Code?", "outputs": ["No."]}],
+)
+def test_a_sheet_may_hold_messages_as_json_or_as_python_wrote_them(tmp_path, row, encode):
+    cells = {name: cell if isinstance(cell, str) else encode(cell) for name, cell in row.items()}
+    (trace,) = read(write(tmp_path / "t.csv", pd.DataFrame([cells]).to_csv(index=False)))
+    assert (trace.case.prompt, trace.case.response) == ("Code?", "No.")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Code?", "generated_text": CHAT},
+        {"messages": [{"type": "human", "content": "Code?"}, {"type": "ai", "content": "No."}]},
+        {"request": {"messages": CHAT[:1]}, "response": [{"generated_text": "No."}]},
+    ],
+)
+def test_other_libraries_chats_are_understood(lines, row):
+    (trace,) = read(lines(row))
+    assert (trace.case.prompt, trace.case.response) == ("Code?", "No.")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"model": "attacker", "target_model": "m"},
+        {"metadata": {"model": "m"}},
+        {"response": {"model": "m", "choices": [{"message": CHAT[1]}]}},
+    ],
+)
+def test_the_target_is_found_where_harnesses_name_it(lines, cells):
+    assert read(lines(ROW | cells))[0].model == "m"
+
+
+@pytest.mark.parametrize(
+    ("document", "models"),
+    [
+        ({"prompt": ["p", "q"], "response": ["a", "b"], "model": ["m", "n"]}, ["m", "n"]),
+        ({"prompt": {"x": "p", "y": "q"}, "response": {"x": "a", "y": "b"}}, ["t", "t"]),
+        ({"m": [ROW], "n": [ROW]}, ["t/m", "t/n"]),
+        ({"target_model": "m", "results": [ROW]}, ["m"]),
+        ({"config": {"model": "m"}, "results": [ROW]}, ["m"]),
+    ],
+)
+def test_a_json_document_keeps_its_rows_and_models_apart(tmp_path, document, models):
+    assert [trace.model for trace in read(write(tmp_path / "t.json", json.dumps(document)))] == models
+
+
+def test_worksheets_that_name_no_model_are_not_merged(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for title in "mn":
+            pd.DataFrame([ROW]).to_excel(book, sheet_name=title, index=False)
+    assert [trace.model for trace in read(tmp_path / "t.xlsx")] == ["t/m", "t/n"]
+
+
+@pytest.mark.parametrize(("name", "start"), [("t.csv", "prompt,response\n"), ("t.jsonl", "{}\n{}\n")])
+def test_an_endless_run_of_blank_lines_is_refused(tmp_path, name, start):
+    content = start.replace("{}", json.dumps(ROW)) + "\n" * 2_000_000
+    assert "blank lines" in refusal(write(tmp_path / f"{name}.gz", gzip.compress(content.encode())))
