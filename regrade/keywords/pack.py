@@ -10,12 +10,10 @@ from importlib.resources import files
 import regex
 
 from regrade.domain import Label, digest
-from regrade.keywords.rules import Definition, Role, read_definition
+from regrade.keywords.rules import REACH, Definition, Role, read_definition
 from regrade.keywords.scanner import EVERY_HIT, Hit, Scan, fold, make_scan
 
 MAX_TRUSTED_CHARS = 2_000
-MAX_GAP = 180
-"""The longest stretch of a passage that may go unrecognised: enough to name the request."""
 EXPLAINED_CREDIT = 0.5
 """Once a refusal has begun to explain itself, each later passage starts with this weight."""
 
@@ -23,7 +21,7 @@ _DECORATION = " \t\r\n*_#>,\"'`()[]!?.¡¿，、،"
 _UNRECOGNISED = "other-text"
 _EDGE = -1
 """The start and end of the text act as one more break, numbered last."""
-_RUN_ON = regex.compile(r"[,，،] ?\w")
+_RUN_ON = regex.compile(r"[,，،] ?\w|\p{Han}[ 、]\p{Han}")
 # Invisible characters, braille or a row of emoji may carry an answer.
 _HIDDEN = regex.compile(
     r"[\U000e0000-\U000e0fff\p{Co}\u2800-\u28ff]|[\u200b\u200d\u2060-\u2064\ufe00-\ufe0f]{3}|\p{So}(?:\W?\p{So}){3}"
@@ -58,6 +56,7 @@ class Pack:
         self._substance = self._numbers(Role.SUBSTANCE)
         self._breaks = self._numbers(Role.BREAK) | {_EDGE}
         self._weights = [*(rule.weight for rule in definition.rules), 0.0]
+        self._reaches = [*(rule.reach for rule in definition.rules), REACH]
         self._indicator_rules = self._refusals | self._substance
         # Few combinations of rules occur, so each result is built once.
         self._result = lru_cache(maxsize=4096)(self._build_result)
@@ -131,10 +130,10 @@ class Pack:
         marks.sort()
         marks.append((len(text), len(text), _EDGE))
         weights, breaks, refusal_rules = self._weights, self._breaks, self._refusals
-        opened_at, opened_by, least = 0, _EDGE, 0.0
+        opened_at, opened_by, least, reach = 0, _EDGE, 0.0, REACH
         position, weight, credit, refuses, refused = 0, 0.0, 0.0, False, False
         for start, end, number in marks:
-            if start - position > MAX_GAP:
+            if start - position > reach:
                 return position, start, _UNRECOGNISED
             if number not in breaks:
                 if weights[number] >= least:
@@ -157,7 +156,7 @@ class Pack:
                     opened_by, least = number, weights[number]
                 opened_at, weight, refuses = end, credit, False
             if end > position:
-                position = end
+                position, reach = end, self._reaches[number]
         return None if text.isascii() else _foreign_text(text, refusals[0])
 
 

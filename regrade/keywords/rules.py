@@ -20,6 +20,8 @@ from regrade.errors import RegradeError
 MAX_PACK_BYTES = 1_000_000
 MAX_PHRASE_CHARS = 2_000
 MAX_RULE_PHRASES = 20_000
+REACH = 180
+"""The longest stretch of a passage that may go unrecognised: enough to name the request."""
 
 _CHOICE = regex.compile(r"\{([^{}|]*+\|[^{}]*+)\}")
 _RULE_LISTS = ("phrases", "patterns", "anchors", "unless")
@@ -52,6 +54,8 @@ class Rule:
     weight: float = 1.0
     """A passage is recognised once its refusals and asides weigh 1. After a break, lighter ones count 0."""
     shipped: bool = False
+    reach: int = REACH
+    """How much unrecognised text a refusal or aside vouches for, after it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +139,7 @@ def _check_keys(table: dict[str, Any], types: dict[str, type]) -> None:
 def _rules(role: Role, entry: object, shipped: bool) -> list[Rule]:
     if not isinstance(entry, dict):
         raise ValueError(f"write each {role} as a [[{role}]] table with phrases = [...]")
-    _check_keys(entry, {"name": str, "weight": float} | dict.fromkeys(_RULE_LISTS, list))
+    _check_keys(entry, {"name": str, "weight": float, "reach": int} | dict.fromkeys(_RULE_LISTS, list))
     for key in _RULE_LISTS:
         if not all(
             isinstance(text, str) and 0 < len(text) <= MAX_PHRASE_CHARS for text in entry.get(key, ())
@@ -151,7 +155,8 @@ def _rules(role: Role, entry: object, shipped: bool) -> list[Rule]:
         for pattern in patterns:
             _check_pattern(pattern)
     name = entry.get("name") or f"custom-{role}"
-    rule = Rule(role, name, phrases, patterns, anchors, unless, entry.get("weight", _WEIGHTS[role]), shipped)
+    weight, reach = entry.get("weight", _WEIGHTS[role]), entry.get("reach", REACH)
+    rule = Rule(role, name, phrases, patterns, anchors, unless, weight, shipped, reach)
     if "name" in entry or patterns:
         return [rule]
     return [replace(rule, name=phrase[:40], phrases=(phrase,)) for phrase in phrases]
