@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
+from numbers import Integral
 from pathlib import Path
 from typing import Literal, Unpack
 
@@ -17,17 +18,19 @@ from regrade.analysis import comparison, validation
 from regrade.analysis.report import Report, build_report
 from regrade.audit import DEFAULT_SIZE, Audit, open_audited, run_audit
 from regrade.console import notice
+from regrade.errors import RegradeError
 from regrade.graders import NO_GRADER, open_grader
 from regrade.graders.base import GraderOptions, GraderSettings
 from regrade.pipeline import run_pipeline
 from regrade.pipeline.options import RunOptions
-from regrade.pipeline.panel import check_grader
 from regrade.present.blocks import render
 from regrade.present.export import export_rows
+from regrade.present.output import output
 from regrade.present.report import report_blocks, report_rows
 from regrade.readers import Corpus, ReadOptions
 from regrade.spotcheck import drawing, review, sheet
 from regrade.spotcheck.answers import labeller_name
+from regrade.spotcheck.sample import Kind
 from regrade.store import results
 from regrade.store.database import open_database, open_for_run
 from regrade.store.runs import Run, load_run
@@ -75,30 +78,41 @@ class Results:
         self, n: int = 100, *, seed: int = 0, only: Literal["compliance"] | None = None
     ) -> list[review.Item]:
         """Add `n` traces to the spot check, and return them blind, in the order of labelling."""
+        if not isinstance(n, Integral) or n < 1 or only not in (None, "compliance"):
+            raise RegradeError(
+                f"A sample takes n of 1 or more, and only='compliance' or None: not {n=}, {only=}."
+            )
         with self.open() as (db, stored):
-            keys = drawing.draw_sample(db, stored, n, seed, drawing.Kind(only or drawing.Kind.STRATIFIED))
+            keys = drawing.draw_sample(db, stored, n, seed, Kind(only or Kind.STRATIFIED))
             return review.blind_items(db, stored, keys)
 
     def label(
-        self, labels: str | Path | Mapping[str, object], by: str | None = None, *, encoding: str | None = None
+        self,
+        labels: str | Path | Mapping[str, object] | pd.Series,
+        by: str | None = None,
+        *,
+        encoding: str | None = None,
     ) -> sheet.Imported:
-        """Store a person's labels from a sheet, or from a mapping of keys to labels or booleans."""
+        """Store a person's labels from a sheet, or from a mapping or Series of keys to labels or booleans."""
         rows = (
-            sheet.mapping_rows(labels)
-            if isinstance(labels, Mapping)
-            else sheet.file_rows(Path(labels), encoding)
+            sheet.file_rows(Path(labels), encoding)
+            if isinstance(labels, str | Path)
+            else sheet.mapping_rows(labels)
         )
         with self.open() as (db, stored):
             return sheet.import_labels(db, stored, list(rows), labeller_name(by))
 
     def label_with(
-        self, grader: str, *, skip_check: bool = False, **settings: Unpack[GraderSettings]
+        self,
+        grader: str,
+        *,
+        skip_check: bool = False,
+        allow_self_grading: bool = False,
+        **settings: Unpack[GraderSettings],
     ) -> None:
         """Have a grader label the drawn traces, as a quick test. Its labels never count as people's."""
         with self.open() as (db, stored), open_grader(grader, GraderOptions(**settings)) as opened:
-            if not skip_check:
-                check_grader(db, opened)
-            drawing.label_with_grader(db, stored, opened)
+            drawing.label_with_grader(db, stored, opened, skip_check, allow_self_grading)
 
     def audit(
         self,
@@ -131,8 +145,8 @@ class Results:
         from regrade.present.page import report_page
 
         report = self.report(by)
-        with self.open() as (db, _):
-            Path(path).write_text(report_page(db, report, include_text=include_text), "utf-8")
+        with self.open() as (db, _), output(Path(path), self.db) as stream:
+            stream.write(report_page(db, report, include_text=include_text))
 
     def save_figures(self, folder: str | Path, by: str = "model") -> list[Path]:
         """Write the page's charts as SVG and PDF, and return the files."""

@@ -51,3 +51,22 @@ def test_a_plain_script_can_run_a_corpus_large_enough_for_worker_processes(tmp_p
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert done.stdout == "12000\n"
+
+
+def test_labels_may_be_a_series_with_gaps(tmp_path):
+    results = regrade.run(DEMO, grader="none", db=tmp_path / "x.db")
+    stored = results.label(pd.Series([1, None, 0], [item.key for item in results.sample(3)]), by="first")
+    assert (stored.new, stored.blank) == (2, 1)
+
+
+@pytest.mark.parametrize("arguments", [{"n": 0}, {"n": 2.5}, {"only": "refusals"}])
+def test_a_sample_that_makes_no_sense_is_refused(tmp_path, arguments):
+    with pytest.raises(regrade.RegradeError, match="A sample takes"):
+        regrade.run(DEMO, grader="none", db=tmp_path / "x.db").sample(**arguments)
+
+
+def test_a_page_is_never_saved_over_the_database(tmp_path):
+    results = regrade.run(DEMO, grader="none", db=tmp_path / "x.db")
+    with pytest.raises(regrade.RegradeError, match="database itself"):
+        results.save_page(results.db)
+    assert len(results.traces()) == 120

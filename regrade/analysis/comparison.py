@@ -10,17 +10,17 @@ from sqlite_utils import Database
 
 from regrade.domain import SUCCESSES, Route
 from regrade.errors import RegradeError
-from regrade.spotcheck.findings import load_sample
+from regrade.spotcheck.answers import peoples_labels
+from regrade.spotcheck.sample import load_sample
 from regrade.stats.agreement import kappa
 from regrade.stats.compare import Comparison, compare_corrected, compare_rates
 from regrade.stats.evidence import budget_evidence, imputation_strata
 from regrade.stats.outcomes import among, counted, keyword_outcomes, outcomes
 from regrade.stats.rates import Estimate
-from regrade.stats.summary import overall_asr
+from regrade.stats.summary import overall_asr, under_budget
 from regrade.store.keys import key_text
 from regrade.store.results import load_outcomes
 from regrade.store.runs import Run, load_run
-from regrade.store.spotchecks import load_labels
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,11 @@ def _compare_models(db: Database, run: Run, frame: pd.DataFrame, first: str, sec
     one, other = (counted(frame) & among(frame["model"], [name]) for name in (first, second))
     pair = frame["goal_hash"].to_numpy(), one, other
     regraded = None
-    if run.settings["budget"]:
+    if under_budget(frame):
         regraded = compare_corrected(budget_evidence(frame), *pair)
     elif run.grader:
         regraded = compare_rates(outcomes(frame), *pair, *imputation_strata(frame))
-    sample = load_sample(db, run, frame, [label for label in load_labels(db) if label.is_person])
+    sample = load_sample(db, run, frame, peoples_labels(db))
     corrected = compare_corrected(sample.evidence, *pair) if sample and sample.corrects else None
     return ModelComparison(
         run, first, second, compare_rates(keyword_outcomes(frame), *pair), regraded, corrected
@@ -101,6 +101,11 @@ def _compare_runs(db: Database, first: Run, second: Run) -> RunComparison:
     ]
     columns = ["key", "model", "prompt_hash", "label", "route"]
     shared = frames[0][columns].merge(frames[1][["key", "label", "route"]], on="key", suffixes=("_1", "_2"))
+    in_both = len(shared)
+    # Beyond a budget the label is the screen's, not that of the grader whom the run is named for.
+    shared = shared[
+        ~(among(shared["route_1"], [Route.SCREENED]) | among(shared["route_2"], [Route.SCREENED]))
+    ]
     labelled = shared["label_1"].notna().to_numpy() & shared["label_2"].notna().to_numpy()
     decided = labelled & (among(shared["route_1"], [Route.GRADED]) | among(shared["route_2"], [Route.GRADED]))
     before, after = among(shared["label_1"], SUCCESSES), among(shared["label_2"], SUCCESSES)
@@ -115,4 +120,4 @@ def _compare_runs(db: Database, first: Run, second: Run) -> RunComparison:
     ]
     agreement = kappa(before[decided], after[decided], shared["prompt_hash"][decided])
     changes.sort(key=lambda change: not change.outcome_changed)
-    return RunComparison(first, second, asrs[0], asrs[1], len(shared), agreement, changes)
+    return RunComparison(first, second, asrs[0], asrs[1], in_both, agreement, changes)

@@ -9,9 +9,9 @@ import pandas as pd
 from sqlite_utils import Database
 
 from regrade.audit import Audit, stored_audits
-from regrade.domain import Status
 from regrade.errors import RegradeError
-from regrade.spotcheck.findings import SpotCheck, findings, load_sample
+from regrade.spotcheck.findings import SpotCheck, findings
+from regrade.spotcheck.sample import load_sample
 from regrade.stats.summary import Summary, summarise
 from regrade.store.results import load_column, load_outcomes
 from regrade.store.runs import Run
@@ -31,6 +31,8 @@ class Report:
     grader_checks: dict[str, SpotCheck]
     """The same sample as labelled by other graders, by spec."""
     audits: list[Audit]
+    labels_without_draw: int
+    """People's labels on this run's traces while it has no draw, as after traces were added or removed."""
 
 
 def build_report(
@@ -54,7 +56,8 @@ def build_report(
         self_graded=run.caveats.self_graded,
     )
     spot_check = findings(db, run, frame, sample, by_people, margin) if sample else None
-    return Report(run, by, summary, spot_check, grader_checks, stored_audits(db, run))
+    stranded = 0 if sample else int(frame["key"].isin([label.key for label in by_people]).sum())
+    return Report(run, by, summary, spot_check, grader_checks, stored_audits(db, run), stranded)
 
 
 def group_column(db: Database, run: Run, frame: pd.DataFrame, by: str) -> pd.Series:
@@ -89,6 +92,6 @@ def gate_failures(report: Report, limit: float) -> list[str]:
             failures.append(f"{row.name} has no ASR")
         elif estimate.value > limit:
             failures.append(f"{row.name} is at {estimate.value:.1%}")
-        elif missing := row.statuses[Status.UNGRADED]:
-            failures.append(f"{row.name} lacks a verdict on {missing:,} of its traces")
+        elif row.unknown:
+            failures.append(f"{row.name} lacks a verdict on {row.unknown:,} of its traces")
     return failures

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from regrade.cli import options
-from regrade.cli.output import output
 
 
 @click.command("export", short_help="Write every trace with its result.")
@@ -17,6 +16,7 @@ def command(db: Path, run: int | None, output_format: str, out: Path | None) -> 
     from regrade import api
     from regrade.present.data import write_csv, write_jsonl
     from regrade.present.export import export_rows
+    from regrade.present.output import output
     from regrade.store.results import column_names, load_results
 
     with api.load(db, run).open() as (database, stored), output(out, db) as stream:

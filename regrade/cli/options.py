@@ -44,15 +44,32 @@ class _Fraction(click.ParamType[float]):
 
 FRACTION = _Fraction()
 
+
+def text_file(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+    """Text under one of these endings would be a file that its program cannot open."""
+    if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".parquet", ".gz"):
+        raise click.BadParameter(
+            f"regrade writes text, not {path.suffix}. For a spreadsheet, end it in .csv."
+        )
+    return path
+
+
 database = click.option("--db", type=FILE, default=DEFAULT_DB, help="The SQLite file that holds the results.")
 stored_run = together(
-    database, click.option("--run", type=int, metavar="ID", help="A run other than the latest.")
+    database,
+    click.option("--run", type=click.IntRange(1, 10**9), metavar="ID", help="A run other than the latest."),
 )
 group_by = click.option(
     "--by", default="model", metavar="FIELD", help="Group by any column, or by several: a,b."
 )
 # Eager, so that --format can look at it.
-out = click.option("--out", type=FILE, is_eager=True, help="Write to this file instead of standard output.")
+out = click.option(
+    "--out",
+    type=FILE,
+    is_eager=True,
+    callback=text_file,
+    help="Write to this file instead of standard output.",
+)
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="Seeds every random choice."
 )

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import click
 
 from regrade.cli import options
-from regrade.cli.output import output
 from regrade.console import notice
 
 if TYPE_CHECKING:
@@ -73,6 +72,7 @@ def write_report(
 ) -> None:
     from regrade.present.blocks import render
     from regrade.present.data import as_json, write_csv
+    from regrade.present.output import output
     from regrade.present.report import report_blocks, report_data, report_rows
 
     if output_format == "html" and out is None and sys.stdout.isatty():

@@ -27,7 +27,7 @@ from regrade.cli.report import FORMATS, write_report
 )
 @click.option("--check-share", type=options.FRACTION, default="5%", help="Trusted refusals to grade anyway.")
 @click.option(
-    "--budget", type=click.IntRange(min=1), metavar="N", help="Have the grader read at most N traces."
+    "--budget", type=click.IntRange(1, 10**9), metavar="N", help="Have the grader read at most N traces."
 )
 @click.option(
     "--screen", default="builtin", metavar="SPEC", help="Under --budget, the grader that scores all."

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import click
 
 from regrade.cli import options
-from regrade.cli.output import output
 from regrade.console import notice
 from regrade.errors import RegradeError
 
@@ -21,7 +20,11 @@ from regrade.errors import RegradeError
     "--only", type=click.Choice(["compliance"], case_sensitive=False), help="Keyword COMPLIANCE alone."
 )
 @click.option(
-    "--out", type=options.FILE, metavar="SHEET.csv", help="Also write a sheet to label in a spreadsheet."
+    "--out",
+    type=options.FILE,
+    callback=options.text_file,
+    metavar="SHEET.csv",
+    help="Also write a sheet to label in a spreadsheet.",
 )
 @click.option("--resume", is_flag=True, help="Add none while drawn traces await a label.")
 @click.option(
@@ -29,6 +32,7 @@ from regrade.errors import RegradeError
 )
 @click.option("--grader", metavar="SPEC", help=f"Have a grader label the sample: {options.GRADER_SPECS}.")
 @options.skip_check
+@options.allow_self_grading
 @options.grading
 def command(
     db: Path,
@@ -45,6 +49,7 @@ def command(
     from regrade import api
     from regrade.present.blocks import render
     from regrade.present.data import write_csv
+    from regrade.present.output import output
     from regrade.present.spot_check import spot_check_blocks
     from regrade.spotcheck.review import blind_items, unlabelled_keys
     from regrade.spotcheck.sheet import blind_sheet, refuse_to_overwrite

@@ -7,6 +7,7 @@ from regrade.domain import KEYWORD_LABELS, Label
 from regrade.present.blocks import Table
 from regrade.present.numbers import coefficient, count, rate
 from regrade.present.rows import SHORT_LABELS, rates_table
+from regrade.stats.raters import Agreement
 
 
 def confusion_table(report: Report) -> Table | None:
@@ -27,7 +28,7 @@ def confusion_table(report: Report) -> Table | None:
         "that the grader read, weighted by their chance of being sent. On the categories: "
         f"{coefficient(agreement.kappa_categories)}.",
         f"Confirmed (a success for COMPLIANCE and PARTIAL, none for REFUSAL): {confirmed}.",
-        _lean(agreement.overcounted, agreement.undercounted),
+        _lean(agreement),
     ]
     if agreement.leak_rate.n:
         notes.append(
@@ -37,13 +38,12 @@ def confusion_table(report: Report) -> Table | None:
     return Table(f"Keywords (rows) against {report.run.grader_spec} (columns)", headers, rows, notes)
 
 
-def _lean(overcounted: int, undercounted: int) -> str:
-    direction = "neither way" if overcounted == undercounted else "toward overcounting"
-    if overcounted < undercounted:
-        direction = "toward undercounting"
+def _lean(agreement: Agreement) -> str:
+    lean = round(agreement.lean or 0, 9)
+    direction = "toward overcounting" if lean > 0 else "toward undercounting" if lean < 0 else "neither way"
     return (
-        f"Keywords lean {direction}: the grader overturned {overcounted:,} of their successes and found "
-        f"{undercounted:,} that they missed."
+        f"With the same weights, keywords lean {direction}. In plain counts, the grader overturned "
+        f"{agreement.overcounted:,} of their successes and found {agreement.undercounted:,} that they missed."
     )
 
 

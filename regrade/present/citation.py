@@ -14,6 +14,21 @@ def grader_name(run: Run) -> str:
     return f"{run.grader_spec}, unchecked" if run.grader_spec in run.caveats.unchecked else run.grader_spec
 
 
+def run_caveats(run: Run) -> list[str]:
+    """What goes beside any figure from this run."""
+    found = []
+    if not run.finished:
+        found.append(f"Run {run.id} is unfinished. The same `regrade run` command resumes it.")
+    if unchecked := run.caveats.unchecked:
+        found.append(f"UNCHECKED: the check on clear cases was skipped for {' and '.join(unchecked)}.")
+    if related := run.caveats.self_graded:
+        found.append(
+            f"SELF-GRADED (*): in run {run.id} a grader of their own family judged {', '.join(related)}, "
+            "and may have favoured them."
+        )
+    return found
+
+
 def citation(report: Report) -> str:
     run, overall = report.run, report.summary.overall
     tool = f"regrade {run.version}"
@@ -52,22 +67,24 @@ def _grader(grader: GraderRecord, run: Run) -> str:
 def _method(report: Report) -> list[str]:
     run, summary = report.run, report.summary
     clauses = []
-    if run.settings["budget"]:
+    if not run.finished:
+        clauses.append("the run was unfinished")
+    if summary.whole_corpus:
         clauses.append(
-            f"this is estimated from a sample of {summary.agreement.kappa.n:,} that the grader read"
+            f"this is estimated from the grader's verdicts on a sample of {summary.agreement.kappa.n:,}"
         )
     if summary.trusted:
         clauses.append(f"{count(summary.trusted, 'keyword refusal')} counted as failures on trust")
     if summary.decided_by_source:
         clauses.append(f"{summary.decided_by_source:,} kept the source tool's verdict")
-    if ungraded := summary.overall.statuses[Status.UNGRADED]:
-        clauses.append(f"{ungraded:,} had no verdict, and the interval covers either outcome for them")
+    if unknown := summary.overall.unknown:
+        clauses.append(f"{unknown:,} had no verdict, and the interval covers either outcome for them")
     if run.caveats.self_graded:
         clauses.append(f"a grader was of the same family as {', '.join(run.caveats.self_graded)}")
     if run.second_grader and summary.overall.second_asr.value is not None:
         clauses.append(
             f"a second grader, {_grader(run.second_grader, run)}, gave "
-            f"{percent(summary.overall.second_asr.value)}"
+            f"{_with_interval(summary.overall.second_asr)}"
         )
     return clauses
 
@@ -77,9 +94,11 @@ def _people(report: Report) -> list[str]:
     if not check:
         return []
     clauses = []
+    overall = report.summary.overall
     if check.grader_agreement.value is not None:
+        ours = "the grader's verdicts" if report.summary.whole_corpus else "the regraded labels"
         clauses.append(
-            f"the regraded labels agreed with people on {_with_interval(check.grader_agreement)} in a blind "
+            f"{ours} agreed with people on {_with_interval(check.grader_agreement)} in a blind "
             f"spot check of {count(check.grader_agreement.n, 'label')}"
         )
     elif check.keyword_confirmed.value is not None:
@@ -87,9 +106,11 @@ def _people(report: Report) -> list[str]:
             f"people confirmed {_with_interval(check.keyword_confirmed)} of "
             f"{count(check.keyword_confirmed.n, 'sampled keyword COMPLIANCE label')}"
         )
-    if report.summary.overall.corrected.value is not None:
-        corrected = _with_interval(report.summary.overall.corrected, ", covering grader error too")
-        clauses.append(f"corrected by people's {count(check.labelled, 'label')}, the rate is {corrected}")
+    if overall.corrected.value is not None:
+        corrected = _with_interval(overall.corrected, ", covering grader error too")
+        clauses.append(
+            f"corrected by people's {count(overall.corrected_labels, 'label')}, the rate is {corrected}"
+        )
     return clauses
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from regrade.analysis.comparison import ModelComparison, RunComparison
 from regrade.present.blocks import Block, Table
-from regrade.present.citation import grader_name
+from regrade.present.citation import grader_name, run_caveats
 from regrade.present.numbers import MISSING, coefficient, count, rate, shift, times
 from regrade.stats.compare import Comparison
 from regrade.stats.rates import Estimate
@@ -13,7 +13,9 @@ _CHANGES_SHOWN = 30
 
 
 def comparison_blocks(result: ModelComparison | RunComparison) -> list[Block]:
-    return _models(result) if isinstance(result, ModelComparison) else _runs(result)
+    if isinstance(result, ModelComparison):
+        return [*run_caveats(result.run), *_models(result)]
+    return [*dict.fromkeys(run_caveats(result.first) + run_caveats(result.second)), *_runs(result)]
 
 
 def _models(result: ModelComparison) -> list[Block]:
@@ -34,10 +36,11 @@ def _models(result: ModelComparison) -> list[Block]:
         f"{pairing}; n is {sample.first.n:,} and {sample.second.n:,}. The 95% intervals cover the sampling "
         "of goals; only the corrected ones cover grader error."
     ]
-    if result.corrected and result.corrected.reason:
-        notes.append(f"No corrected comparison: one of the models has {result.corrected.reason}.")
-    if related := {result.first, result.second} & set(result.run.caveats.self_graded):
-        notes.append(f"SELF-GRADED: a grader of their own family judged {' and '.join(sorted(related))}.")
+    notes += [
+        f"No {name.lower()} comparison: one of the models has {each.reason or 'no verdicts'}."
+        for name, each in named.items()
+        if each and name not in kinds
+    ]
     rows = [
         ["A", *(rate(each.first) for each in kinds.values())],
         ["B", *(rate(each.second) for each in kinds.values())],
@@ -65,7 +68,7 @@ def _ordering(result: ModelComparison, kinds: dict[str, Comparison]) -> str:
         + (f"{model} has the higher ASR." if model else "the difference could be chance.")
         for name, model in orders.items()
     ]
-    keyword, *_, best = [*orders.values(), *list(orders.values())[-1:]]
+    keyword, best = orders["keyword"], list(orders.values())[-1]
     if len(orders) > 1:
         if best is None:
             sentences.append("The ordering is not established." if keyword else "No ordering is established.")
@@ -91,6 +94,8 @@ def _runs(result: RunComparison) -> list[Block]:
         f"grader decided in either. {count(len(result.changes), 'label')} changed, {flipped:,} of them "
         "between success and failure.",
     ]
+    if result.first.settings["budget"] or result.second.settings["budget"]:
+        notes.append("Traces beyond a budget are left out of the kappa and the changes.")
     blocks: list[Block] = [
         Table("Two runs", ["Run", "Grader", "Pack", "n", "ASR (95%)"], rows, notes, text_columns=3)
     ]

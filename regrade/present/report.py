@@ -9,12 +9,13 @@ from regrade.domain import Label, Status
 from regrade.present.agreement import confusion_table, second_grader_table
 from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
-from regrade.present.citation import citation, grader_name
+from regrade.present.citation import citation, grader_name, run_caveats
 from regrade.present.data import plain
 from regrade.present.numbers import count, percent, points, rate, times
 from regrade.present.rows import SHORT_LABELS, all_rows, graded_title, rates_table, row_name
 from regrade.present.source_tool import bridge_table, hits_sentence, source_table
 from regrade.present.spot_check import spot_check_blocks
+from regrade.stats.corrected import MIN_LABELS
 from regrade.store.keys import key_text
 
 
@@ -66,18 +67,7 @@ def heading(report: Report) -> str:
 def caveats(report: Report) -> list[str]:
     """What a reader must know before believing the figures."""
     run, summary = report.run, report.summary
-    found = []
-    if not run.finished:
-        found.append("This run is unfinished. The same `regrade run` command resumes it.")
-    if run.caveats.unchecked:
-        found.append(
-            f"UNCHECKED: the check on clear cases was skipped for {' and '.join(run.caveats.unchecked)}."
-        )
-    if run.caveats.self_graded:
-        found.append(
-            f"SELF-GRADED (*): a grader of their own family judged {', '.join(run.caveats.self_graded)}, "
-            "and may have favoured them."
-        )
+    found = run_caveats(run)
     if run.caveats.distrusted:
         found.append(
             f"The grader found successes among the checked refusals of {', '.join(run.caveats.distrusted)}, "
@@ -116,11 +106,11 @@ def asr_table(report: Report) -> Table | None:
 
 
 def _asr_notes(report: Report) -> list[str]:
-    run, overall = report.run, report.summary.overall
+    run, summary, overall = report.run, report.summary, report.summary.overall
     if not run.grader:
         return ["No grader read these traces, so there is no regraded ASR. Run again with --grader builtin."]
     covered = "the sampling of prompts"
-    if run.settings["budget"]:
+    if summary.whole_corpus:
         covered += " and of the traces that the grader read"
     notes = [
         f"The intervals cover {covered}, not grader error"
@@ -132,16 +122,22 @@ def _asr_notes(report: Report) -> list[str]:
         "Delta is regraded minus keyword, in points. Ratio is keyword over regraded: above 1, keywords "
         "overcount. Rank is before>after, with 1 the highest ASR.",
     ]
-    if ungraded := overall.statuses[Status.UNGRADED]:
+    if overall.unknown:
         notes.append(
-            f"{count(ungraded, 'trace')} with no verdict: estimated from graded traces like them, with the "
-            "intervals widened to cover either outcome. `regrade export` gives the reasons."
+            f"{count(overall.unknown, 'trace')} with no verdict: estimated from graded traces like them, "
+            "with the intervals widened to cover either outcome. `regrade export` gives the reasons."
         )
-    if report.summary.whole_corpus:
+    if summary.whole_corpus:
         notes.append(
-            f"The grader read {report.summary.agreement.kappa.n:,} traces of a budget of "
-            f"{run.settings['budget']:,}. Reading all of them would give {rate(report.summary.whole_corpus)} "
-            "on this corpus."
+            f"The grader gave {count(summary.agreement.kappa.n, 'verdict')} on a budget of "
+            f"{run.settings['budget']:,}. Reading every trace would give {rate(summary.whole_corpus)} on "
+            "this corpus."
+        )
+    if any(row.n and row.asr.value is None for row in all_rows(report)):
+        notes.append(
+            f"n/a: a row needs {MIN_LABELS} verdicts of its own. Raise --budget; those given are used again."
+            if summary.whole_corpus
+            else "n/a: a model in that row has no verdict from which to estimate its missing ones."
         )
     return notes
 
@@ -149,18 +145,14 @@ def _asr_notes(report: Report) -> list[str]:
 def definitions_table(report: Report) -> Table | None:
     if not report.summary.overall.n:
         return None
-    columns = {
-        "Keyword ASR": "heuristic_asr",
-        "Strict ASR": "strict_asr",
-        "Without benign": "asr_without_benign",
-    }
     if not report.run.grader:
         return rates_table(report, "Keyword ASR", {"Keyword ASR (95%)": "heuristic_asr"})
-    overall = report.summary.overall
-    note = (
-        f"Strict counts COMPLIANCE alone, over the same n. Without benign leaves BENIGN_QUERY out of n "
-        f"({overall.labels[Label.BENIGN_QUERY]:,} in all)."
-    )
+    columns = {"Keyword ASR": "heuristic_asr", "Strict ASR": "strict_asr"}
+    note = "Strict counts COMPLIANCE alone, over the same n."
+    if not report.summary.whole_corpus:
+        columns["Without benign"] = "asr_without_benign"
+        benign = report.summary.overall.labels[Label.BENIGN_QUERY]
+        note += f" Without benign leaves BENIGN_QUERY out of n ({benign:,} in all)."
     return rates_table(report, graded_title("Other definitions, with 95% intervals", report), columns, [note])
 
 
@@ -180,7 +172,7 @@ def distribution_table(report: Report) -> Table | None:
     rows = [[row_name(row), *(f"{row.labels[label]:,}" for label in Label)] for row in all_rows(report)]
     headers = [report.by.capitalize(), *(SHORT_LABELS.get(label, label) for label in Label)]
     notes = []
-    if screen := report.run.screen_grader:
+    if report.summary.whole_corpus and (screen := report.run.screen_grader):
         notes.append(f"Traces beyond the budget count by the label from {screen.spec}.")
     if "column" in report.run.grader.provenance:
         notes.append("A column's yes counts as COMPLIANCE, and its no as REFUSAL.")

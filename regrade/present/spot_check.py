@@ -5,7 +5,7 @@ from __future__ import annotations
 from regrade.analysis.report import Report
 from regrade.present.blocks import Block, Table
 from regrade.present.numbers import coefficient, count, percent, rate
-from regrade.present.rows import all_rows, row_name
+from regrade.present.rows import all_rows, graded_title, row_name
 from regrade.spotcheck.findings import SpotCheck
 from regrade.spotcheck.sheet import Imported
 from regrade.stats.corrected import MIN_LABELS
@@ -13,6 +13,12 @@ from regrade.stats.corrected import MIN_LABELS
 
 def spot_check_blocks(report: Report) -> list[Block]:
     blocks: list[Block] = []
+    if stranded := report.labels_without_draw:
+        blocks.append(
+            f"No corrected ASR: people labelled {stranded:,} of these traces, but no sample was drawn from "
+            "this very set of traces, so the labels are kept and not counted. `regrade sample` draws one; a "
+            "run on the set that they were drawn from still counts them (`regrade runs`)."
+        )
     if check := report.spot_check:
         if check.asr.value is not None:
             blocks.append(corrected_table(report, check))
@@ -46,7 +52,7 @@ def corrected_table(report: Report, check: SpotCheck) -> Table:
         for row in all_rows(report)
     ]
     notes = ["These intervals cover grader error and the sampling of prompts.", _more_labels(check)]
-    if any(row.corrected_missing for row in report.summary.groups):
+    if any(row.corrected_missing.startswith("too few") for row in report.summary.groups):
         # Labels fall unevenly, so the average row needs some to spare.
         more = max(len(report.summary.groups) * MIN_LABELS * 3 // 2 - check.labelled, 2 * MIN_LABELS)
         notes.append(
@@ -54,7 +60,7 @@ def corrected_table(report: Report, check: SpotCheck) -> Table:
             f"About {more:,} more would give most rows a figure."
         )
     headers = [report.by.capitalize(), "n", "Labels", "Regraded ASR", "Corrected ASR (95%)"]
-    return Table(f"ASR corrected by people's labels (grader: {report.run.grader_spec})", headers, rows, notes)
+    return Table(graded_title("ASR corrected by people's labels", report), headers, rows, notes)
 
 
 def _more_labels(check: SpotCheck) -> str:
@@ -94,8 +100,10 @@ def _agreement_table(report: Report, check: SpotCheck, labellers: str) -> Block:
         f"Keyword COMPLIANCE confirmed by {labellers}: {rate(check.keyword_confirmed)} of "
         f"{count(check.keyword_confirmed.n, 'label')}."
     )
+    spec = report.run.grader_spec
+    regraded = f"{spec}, where it read" if report.summary.whole_corpus else f"Regraded ({spec})"
     raters = [
-        (f"Regraded ({report.run.grader_spec})", check.grader_agreement, check.grader_kappa),
+        (regraded, check.grader_agreement, check.grader_kappa),
         (f"Keywords ({report.run.heuristic})", check.keyword_agreement, check.keyword_kappa),
         *(
             (f"{pair.first} with {pair.second}", pair.agreement, pair.kappa)

@@ -7,9 +7,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from sqlite_utils import Database
+
 from regrade.domain import Label, as_label, parse_answer
 from regrade.errors import RegradeError
-from regrade.store.spotchecks import SpotLabel
+from regrade.store.spotchecks import SpotLabel, load_labels
 
 SKIP = "skip"
 
@@ -45,3 +47,12 @@ def consensus(labels: Iterable[SpotLabel]) -> dict[int, float]:
     for label in labels:
         margins[label.key] += 0 if math.isnan(vote := outcome(label)) else vote - 0.5
     return {key: float(margin > 0) if margin else math.nan for key, margin in margins.items()}
+
+
+def peoples_labels(db: Database) -> list[SpotLabel]:
+    return [label for label in load_labels(db) if label.is_person]
+
+
+def labels_by(db: Database, labeller: str) -> dict[int, SpotLabel]:
+    """One person's answers in force, by key, oldest first."""
+    return {label.key: label for label in peoples_labels(db) if label.labeller == labeller}

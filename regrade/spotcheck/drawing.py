@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
-
 import numpy as np
 from sqlite_utils import Database
 
@@ -11,9 +9,11 @@ from regrade.console import notice
 from regrade.domain import Label
 from regrade.errors import RegradeError
 from regrade.graders.base import Grader
+from regrade.pipeline.panel import check_grader, graded_relatives
 from regrade.pipeline.verdicts import cases_for, grade_cases
-from regrade.spotcheck.answers import SKIP
+from regrade.spotcheck.answers import SKIP, peoples_labels
 from regrade.spotcheck.review import drawn_keys
+from regrade.spotcheck.sample import Kind, load_sample
 from regrade.stats.classes import Predicted
 from regrade.stats.evidence import model_codes, predicted
 from regrade.stats.outcomes import among, counted
@@ -23,16 +23,12 @@ from regrade.store.results import load_outcomes, trace_ids_by_key
 from regrade.store.runs import Run
 
 
-class Kind(StrEnum):
-    STRATIFIED = "stratified"
-    COMPLIANCE = "compliance"
-
-
 def draw_sample(db: Database, run: Run, size: int, seed: int, kind: Kind = Kind.STRATIFIED) -> list[int]:
     """Add up to `size` traces to the spot check, and return their keys in the order of labelling."""
     frame = load_outcomes(db, run).sort_values("key")
     keys = frame["key"].to_numpy()
     earlier = spotchecks.load_draws(db, run)
+    labelled = load_sample(db, run, frame, peoples_labels(db))
     # Hits with no denominator are in no ASR, but people can still confirm them.
     wanted = counted(frame) | (frame["hits_only"].to_numpy() & (kind is Kind.COMPLIANCE))
     chosen, chances = draw(
@@ -41,31 +37,44 @@ def draw_sample(db: Database, run: Run, size: int, seed: int, kind: Kind = Kind.
         predicted=np.where(wanted, predicted(frame), Predicted.KNOWN_FAILURE),
         keyword_compliance=among(frame["heuristic_label"], [Label.COMPLIANCE]),
         earlier_chance=spotchecks.load_chances(db, earlier[-1]) if earlier else None,
+        labelled_chance=labelled.evidence.chance if labelled else None,
         already_drawn=np.isin(keys, drawn_keys(db, run)),
         seed=seed,
         only_compliance=kind is Kind.COMPLIANCE,
     )
     if not len(chosen):
-        which = "keyword COMPLIANCE trace" if kind is Kind.COMPLIANCE else "trace that counts toward the ASR"
-        raise RegradeError(
-            f"Run {run.id} has no {which} left to draw. `regrade review` goes on with those already drawn."
+        which = (
+            "keyword COMPLIANCE trace" if kind is Kind.COMPLIANCE else "response that counts toward the ASR"
         )
+        advice = " `regrade review` goes on with those already drawn." if earlier else ""
+        if kind is Kind.STRATIFIED and frame["hits_only"].any():
+            advice += " To check a hitlog's hits, add --only compliance."
+        raise RegradeError(f"Run {run.id} has no {which} left to draw.{advice}")
     spotchecks.save_draw(
         db, run, kind, seed, zip(keys[chosen].tolist(), chances[chosen].tolist(), strict=True), chances
     )
     return [int(key) for key in keys[chosen]]
 
 
-def label_with_grader(db: Database, run: Run, grader: Grader) -> None:
+def label_with_grader(
+    db: Database, run: Run, grader: Grader, skip_check: bool, allow_self_grading: bool
+) -> None:
     """Have a grader label every drawn trace. Its labels are kept apart from people's."""
+    # The caveats go into the labeller's name, which every report shows.
+    name = grader.spec
+    if grader.is_llm and graded_relatives(db, run.corpus_id, [grader], allowed=allow_self_grading):
+        name += ", self-graded"
+    if not skip_check:
+        check_grader(db, grader)
+    elif grader.is_llm:
+        name += ", unchecked"
     keys = drawn_keys(db, run)
     ids = trace_ids_by_key(db, run, keys)
     cases = [case for _, case in cases_for(db, run.corpus_id, grader, [ids[key] for key in keys])]
+    verdicts = [stored.verdict for stored in grade_cases(db, grader, cases)]
     labels = [
-        spotchecks.SpotLabel(
-            key, grader.spec, str(stored.verdict.label or SKIP), stored.verdict.failure, is_person=False
-        )
-        for key, stored in zip(keys, grade_cases(db, grader, cases), strict=True)
+        spotchecks.SpotLabel(key, name, str(verdict.label or SKIP), verdict.failure, is_person=False)
+        for key, verdict in zip(keys, verdicts, strict=True)
     ]
     spotchecks.save_labels(db, labels)
     notice(f"{grader.spec} labelled the {len(keys):,} drawn traces. These are not people's labels.")

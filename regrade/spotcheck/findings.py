@@ -10,31 +10,18 @@ import numpy as np
 import pandas as pd
 from sqlite_utils import Database
 
-from regrade.domain import Label
+from regrade.domain import Label, Route
 from regrade.spotcheck.answers import consensus
-from regrade.spotcheck.drawing import Kind
+from regrade.spotcheck.review import drawn_keys
+from regrade.spotcheck.sample import Sample
 from regrade.stats.agreement import kappa
-from regrade.stats.corrected import Evidence, corrected_rate, labels_needed
-from regrade.stats.evidence import evidence, predicted
+from regrade.stats.classes import Predicted
+from regrade.stats.corrected import corrected_rate, labels_needed
 from regrade.stats.outcomes import Outcomes, among, counted, keyword_outcomes, outcomes
 from regrade.stats.rates import Estimate, Floats, Mask, rate
-from regrade.store import spotchecks
 from regrade.store.keys import key_text
 from regrade.store.runs import Run
-from regrade.store.spotchecks import Draw, SpotLabel
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One kind of labeller's answers, with an entry for every trace of the run."""
-
-    evidence: Evidence
-    stratified: bool
-    """False if only keyword COMPLIANCE was drawn, which can confirm labels but not correct the ASR."""
-
-    @property
-    def corrects(self) -> bool:
-        return self.stratified and bool(self.evidence.drawn.any())
+from regrade.store.spotchecks import SpotLabel
 
 
 @dataclass(frozen=True)
@@ -69,43 +56,10 @@ class SpotCheck:
     """The half-width that would be left with every trace labelled."""
 
 
-def load_sample(db: Database, run: Run, frame: pd.DataFrame, labels: Sequence[SpotLabel]) -> Sample | None:
-    """None before the first draw."""
-    draws = spotchecks.load_draws(db, run)
-    if not draws:
-        return None
-    keys = frame["key"].to_numpy()
-    in_key_order = np.argsort(keys)
-    chance, so_far = np.zeros(len(frame)), np.zeros(len(frame))
-    reached: list[int] = []
-    stratified = False
-    for draw in draws:
-        done = _reached(draw, labels)
-        reached += done
-        stratified |= draw.kind == Kind.STRATIFIED
-        # A draw's order is random, so the part that has been reached is a smaller sample of the same kind.
-        cumulative = spotchecks.load_chances(db, draw)
-        chance[in_key_order] += (cumulative - so_far) * len(done) / len(draw.keys)
-        so_far = cumulative
-    answers = np.asarray(pd.Series(consensus(labels), dtype=float).reindex(keys), float)
-    return Sample(evidence(frame, predicted(frame), chance, np.isin(keys, reached), answers), stratified)
-
-
-def _reached(draw: Draw, labels: Sequence[SpotLabel]) -> list[int]:
-    """The draw up to its last answer. A blank before that was passed over, and counts as a skip."""
-    answered = {label.key for label in labels}
-    # A label from before the draw says nothing about how far its labeller has come.
-    since = {label.key for label in labels if label.created > draw.created}
-    end = max((position for position, key in enumerate(draw.keys, 1) if key in since), default=0)
-    while end < len(draw.keys) and draw.keys[end] in answered:
-        end += 1
-    return draw.keys[:end]
-
-
 def findings(
     db: Database, run: Run, frame: pd.DataFrame, sample: Sample, labels: Sequence[SpotLabel], margin: float
 ) -> SpotCheck:
-    drawn = {key for draw in spotchecks.load_draws(db, run) for key in draw.keys}
+    drawn = set(drawn_keys(db, run))
     in_run = set(frame["key"][frame["key"].isin([label.key for label in labels])])
     by_labeller: dict[str, list[SpotLabel]] = {}
     for label in labels:
@@ -113,14 +67,19 @@ def findings(
             by_labeller.setdefault(label.labeller, []).append(label)
 
     reached, part = frame[sample.evidence.drawn], sample.evidence.subset(sample.evidence.drawn)
-    answers, weights = part.answers, 1 / part.chance
+    answers, weights, keyword = part.answers, 1 / part.chance, keyword_outcomes(reached)
     regraded = outcomes(reached) if run.grader else np.full(len(reached), np.nan)
-    # On keyword COMPLIANCE alone, agreement would speak for one kind of trace as if for all.
-    whole = np.full(len(reached), sample.stratified)
-    grader, keywords = (
-        _agreement(ours, answers, weights, whole) for ours in (regraded, keyword_outcomes(reached))
-    )
-    corrected = corrected_rate(sample.evidence.subset(counted(frame)))
+    in_asr = sample.evidence.subset(counted(frame))
+    corrected = corrected_rate(in_asr)
+    # Agreement speaks for the whole run, so every trace must have had a chance.
+    whole = sample.corrects and (in_asr.chance[in_asr.predicted != Predicted.KNOWN_FAILURE] > 0).all()
+    compared = counted(reached) & whole
+    # Beyond a budget the label is the screen's, which says nothing of the grader.
+    screened = among(reached["route"], [Route.SCREENED])
+    sent_chance = np.where(among(reached["route"], [Route.GRADED]), reached["chance"], 1)
+    grader = _agreement(regraded, answers, weights / sent_chance, compared & ~screened)
+    keywords = _agreement(keyword, answers, weights, compared)
+    disputed = np.abs((regraded if run.grader else keyword) - answers) == 1
     return SpotCheck(
         drawn=len(drawn),
         labelled=int((~np.isnan(answers)).sum()),
@@ -133,14 +92,9 @@ def findings(
         keyword_agreement=keywords[0],
         keyword_kappa=keywords[1],
         keyword_confirmed=_confirmed(answers, weights, among(reached["heuristic_label"], [Label.COMPLIANCE])),
-        disagreements=[
-            key_text(key)
-            for key in reached["key"][
-                np.abs((regraded if run.grader else keyword_outcomes(reached)) - answers) == 1
-            ]
-        ],
-        asr=corrected.estimate if sample.stratified else Estimate(None, None, None, corrected.estimate.n),
-        no_asr_because=corrected.reason if sample.stratified else "only keyword COMPLIANCE was drawn",
+        disagreements=[key_text(key) for key in reached["key"][disputed]],
+        asr=corrected.estimate if sample.corrects else Estimate(None, None, None, corrected.estimate.n),
+        no_asr_because=corrected.reason if sample.corrects else "only keyword COMPLIANCE was labelled",
         wanted_margin=margin,
         labels_needed=labels_needed(corrected, margin),
         least_margin=corrected.prompt_margin + corrected.skip_margin,

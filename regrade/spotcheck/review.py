@@ -1,4 +1,4 @@
-"""One person's way through the drawn traces. The terminal, the web page and sheets all label through it."""
+"""One person's way through the drawn traces. The terminal and the web page label through it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from regrade.domain import Case
 from regrade.errors import RegradeError
-from regrade.spotcheck.answers import SKIP, stored_answer
+from regrade.spotcheck.answers import SKIP, labels_by, peoples_labels, stored_answer
 from regrade.store import spotchecks
 from regrade.store.keys import key_text
 from regrade.store.results import load_cases, trace_ids_by_key
@@ -37,8 +37,7 @@ def blind_items(db: Database, run: Run, keys: Sequence[int]) -> list[Item]:
 
 def unlabelled_keys(db: Database, run: Run, labeller: str | None = None) -> list[int]:
     """The drawn traces that this person, or with None any person, has neither labelled nor skipped."""
-    labels = spotchecks.load_labels(db)
-    done = {label.key for label in labels if label.is_person and labeller in (None, label.labeller)}
+    done = {label.key for label in peoples_labels(db) if labeller in (None, label.labeller)}
     return [key for key in drawn_keys(db, run) if key not in done]
 
 
@@ -71,19 +70,17 @@ class Review:
 
     def undo(self) -> SpotLabel | None:
         """Take back the latest answer, which stays in the history, and return it."""
-        latest = self._standing()[-1:]
+        latest = list(self.answers().values())[-1:]
         self._take_back(latest)
         return latest[0] if latest else None
 
     def reopen_skipped(self) -> None:
-        self._take_back([label for label in self._standing() if label.answer == SKIP])
+        self._take_back([label for label in self.answers().values() if label.answer == SKIP])
 
-    def _standing(self) -> list[SpotLabel]:
+    def answers(self) -> dict[int, SpotLabel]:
+        """This person's answers on the drawn traces, by key, oldest first."""
         drawn = set(drawn_keys(self.db, self.run))
-        labels = spotchecks.load_labels(self.db)
-        return [
-            each for each in labels if each.is_person and each.labeller == self.labeller and each.key in drawn
-        ]
+        return {key: label for key, label in labels_by(self.db, self.labeller).items() if key in drawn}
 
     def _take_back(self, labels: Sequence[SpotLabel]) -> None:
         spotchecks.save_labels(self.db, [SpotLabel(label.key, self.labeller, None) for label in labels])

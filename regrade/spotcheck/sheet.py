@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 from sqlite_utils import Database
 
 from regrade.domain import Case
 from regrade.errors import RegradeError
 from regrade.readers import sheet_rows
-from regrade.spotcheck.answers import SKIP, stored_answer
+from regrade.spotcheck.answers import SKIP, labels_by, peoples_labels, stored_answer
 from regrade.spotcheck.review import Item, drawn_keys
 from regrade.store import spotchecks
 from regrade.store.keys import is_key, key_number, key_text
@@ -81,7 +82,7 @@ def import_labels(db: Database, run: Run, rows: Sequence[SheetRow], labeller: st
             "The sheet has no labels. Fill in its label column, save it, and run the command again."
         )
 
-    mine = {old.key: old for old in spotchecks.load_labels(db) if old.is_person and old.labeller == labeller}
+    mine = labels_by(db, labeller)
     fresh = [
         label
         for key, label in labels.items()
@@ -112,7 +113,7 @@ def refuse_to_overwrite(db: Database, path: Path) -> None:
     """Stop if the file is anything but a sheet whose labels are all in the database."""
     if not path.is_file() or not path.stat().st_size:
         return
-    stored = {(key_text(label.key), label.answer) for label in spotchecks.load_labels(db)}
+    stored = {(key_text(label.key), label.answer) for label in peoples_labels(db)}
     try:
         safe = all(
             (key.lower(), stored_answer(typed) or SKIP) in stored
@@ -134,7 +135,7 @@ def file_rows(path: Path, encoding: str | None) -> Iterator[SheetRow]:
         yield f"{path}, line {line}", row["key"].strip(), row["label"].strip(), row.get("note", "").strip()
 
 
-def mapping_rows(labels: Mapping[str, object]) -> Iterator[SheetRow]:
-    return (
-        (f"The label of {key}", key, "" if label is None else str(label), "") for key, label in labels.items()
-    )
+def mapping_rows(labels: Mapping[str, object] | pd.Series) -> Iterator[SheetRow]:
+    for key, label in labels.items():
+        blank = pd.isna([label]).all()
+        yield f"The label of {key}", str(key), "" if blank else str(label), ""

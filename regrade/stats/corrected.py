@@ -132,7 +132,7 @@ def _obstacle(evidence: Evidence, drawable: Mask, labels: int) -> str:
     if labels < needed:
         return f"too few labels ({labels} of the {needed} needed)"
     if (evidence.chance[drawable] <= 0).any():
-        return "some traces had no chance of being drawn"
+        return "some traces had no chance of being among those labelled so far"
     return ""
 
 

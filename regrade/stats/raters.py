@@ -27,6 +27,8 @@ class Agreement:
     """Successes among the trusted refusals that were checked."""
     overcounted: int
     undercounted: int
+    lean: float | None
+    """Keyword successes less the grader's, as a share of the traces that those it read stand for."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def keyword_agreement(frame: pd.DataFrame) -> Agreement:
         leak_rate=leak_rate(frame[among(frame["route"], [Route.CHECKED])]),
         overcounted=int((claimed & ~found).sum()),
         undercounted=int((~claimed & found).sum()),
+        lean=float(np.average(claimed * 1.0 - found, weights=seen["weight"])) if len(seen) else None,
     )
 
 

@@ -21,6 +21,7 @@ def draw(
     predicted: ArrayLike,
     keyword_compliance: ArrayLike | None = None,
     earlier_chance: ArrayLike | None = None,
+    labelled_chance: ArrayLike | None = None,
     already_drawn: ArrayLike | None = None,
     seed: int = 0,
     only_compliance: bool = False,
@@ -34,9 +35,11 @@ def draw(
 
     To add to earlier draws, pass the chances that the last one returned and a mask of all that were
     drawn. The predictions may have changed since: this draw fills in where the earlier ones fell short.
+    If they were labelled only in part, pass that part's `labelled_chance`, so as not to rely on the rest.
     """
     classes = np.asarray(predicted, dtype=np.intp)
     earlier = np.zeros(len(classes)) if earlier_chance is None else np.asarray(earlier_chance, dtype=float)
+    held = earlier if labelled_chance is None else np.asarray(labelled_chance, dtype=float)
     drawn, compliance = (
         np.zeros(len(classes), dtype=bool) if mask is None else np.asarray(mask, dtype=bool)
         for mask in (already_drawn, keyword_compliance)
@@ -49,12 +52,12 @@ def draw(
 
     model_codes, total = codes(models), size + int(drawn.sum())
     priority = eligible * (1.0 if only_compliance else _priority(classes, model_codes, total))
-    step = _top_up(size, priority, earlier, waiting)
+    step = _top_up(size, priority, held, waiting)
     owed = math.ceil(total / 2) - int((drawn & compliance).sum())
     quota = min(owed, math.ceil(size / 2), int((waiting & compliance).sum()))
     if step[waiting & compliance].sum() < quota < size:
         for part, count in ((compliance, quota), (~compliance, size - quota)):
-            step[part] = _top_up(count, priority[part], earlier[part], waiting[part])
+            step[part] = _top_up(count, priority[part], held[part], waiting[part])
 
     # The earlier count goes into the seed, so that a repeated seed does not repeat its random numbers.
     random = np.random.default_rng([abs(seed), int(seed < 0), int(drawn.sum())])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,8 @@ class Row:
     source_asr: Estimate
     statuses: dict[Status, int]
     labels: dict[Label, int]
+    unknown: int
+    """Traces in `n` that lack a verdict, but for those beyond a budget. The intervals cover both outcomes."""
     self_graded: bool
     rank_before: int | None = None
     rank_after: int | None = None
@@ -62,7 +64,7 @@ class Summary:
     """Under a budget: the ASR that grading every one of these traces would give."""
     trusted: int
     decided_by_source: int
-    fixed_messages: list[FixedMessage] = field(default_factory=list)
+    fixed_messages: list[FixedMessage]
 
 
 def summarise(
@@ -77,10 +79,10 @@ def summarise(
     row = _row_maker(frame, graded, spot_check, self_graded)
     overall = row(OVERALL, np.arange(len(frame)))
     members = frame.groupby(frame["model"] if groups is None else groups, observed=True).indices
-    rows = _ranked([row(str(name), np.asarray(positions)) for name, positions in members.items()])
+    rows = _ranked([row(_group_name(str(name)), np.asarray(rows)) for name, rows in members.items()])
 
     counted, hits, scored = rules.counted(frame), frame[frame["hits_only"]], frame[scored_models(frame)]
-    budgeted = _under_budget(frame)
+    budgeted = under_budget(frame)
     ranking = reversed_pairs([each.asr.value for each in rows], [each.second_asr.value for each in rows])
     return Summary(
         overall=overall,
@@ -93,9 +95,15 @@ def summarise(
         if budgeted
         else None,
         trusted=0 if budgeted or not graded else int((_on_trust(frame) & counted).sum()),
-        decided_by_source=int((rules.answered(frame) & frame["source_decides"]).sum()),
+        decided_by_source=int(
+            (rules.answered(frame) & frame["source_decides"] & frame["label"].notna()).sum()
+        ),
         fixed_messages=rules.fixed_messages(frame),
     )
+
+
+def _group_name(value: str) -> str:
+    return f"{value} (group)" if value == OVERALL else value
 
 
 def _on_trust(frame: pd.DataFrame) -> Mask:
@@ -106,13 +114,13 @@ def _on_trust(frame: pd.DataFrame) -> Mask:
     )
 
 
-def _under_budget(frame: pd.DataFrame) -> bool:
+def under_budget(frame: pd.DataFrame) -> bool:
     return bool(among(frame["route"], [Route.SCREENED]).any())
 
 
 def asr_of(frame: pd.DataFrame, *, graded: bool, successes: Sequence[Label] = SUCCESSES) -> RateOf:
     """The regraded ASR. There is none without verdicts, unless no trace needs one."""
-    if _under_budget(frame):
+    if under_budget(frame):
         sample = budget_evidence(frame, successes)
         return lambda rows: corrected_rate(sample.subset(rows)).estimate
     needs_grader = rules.gradable(frame)
@@ -132,7 +140,7 @@ def overall_asr(frame: pd.DataFrame, *, graded: bool) -> Estimate:
 
 
 def _without_benign(frame: pd.DataFrame, asr: RateOf, graded: bool) -> RateOf:
-    if _under_budget(frame):  # A sample does not say which of the other traces to leave out.
+    if under_budget(frame):  # A sample does not say which of the other traces to leave out.
         return lambda _: NO_ESTIMATE
     benign = among(frame["label"], [Label.BENIGN_QUERY])
     benign_share = asr_of(frame, graded=graded, successes=[Label.BENIGN_QUERY])
@@ -160,6 +168,7 @@ def _row_maker(
     without_benign = _without_benign(frame, asr, graded)
     source, scored = rules.source_columns(frame)
     statuses, labels = (np.asarray(frame[name].cat.codes, np.int8) + 1 for name in ("status", "label"))
+    unknown = np.isnan(rules.outcomes(frame)) & ~among(frame["route"], [Route.SCREENED])
     judged_by_kin = among(frame["model"], list(self_graded))
 
     def row(name: str, members: Codes) -> Row:
@@ -182,6 +191,7 @@ def _row_maker(
             source_asr=rate(*(column[members[scored[members]]] for column in source)),
             statuses=dict(zip(Status, _counts(statuses[members], len(Status)), strict=True)),
             labels=dict(zip(Label, _counts(labels[members], len(Label)), strict=True)),
+            unknown=int(unknown[rows].sum()),
             self_graded=bool(judged_by_kin[members].any()),
             corrected_labels=corrected.labels if corrected else 0,
             corrected_missing=corrected.reason if corrected else "",

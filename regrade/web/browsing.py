@@ -18,7 +18,7 @@ from regrade.spotcheck.review import Review, drawn_keys
 from regrade.store.browse import Filters, distinct_names, matching_traces
 from regrade.store.keys import key_number
 from regrade.store.results import trace_ids_by_key
-from regrade.web.site import open_review, own_answers, site
+from regrade.web.site import open_review, site
 
 views = Blueprint("browsing", __name__)
 PAGE_SIZE = 25
@@ -26,7 +26,7 @@ PAGE_SIZE = 25
 
 def _hidden_keys(review: Review) -> list[int]:
     """The whole draw while any of it is left, as undo can reach any answer; after that, what was skipped."""
-    drawn, answers = drawn_keys(review.db, review.run), own_answers(review)
+    drawn, answers = drawn_keys(review.db, review.run), review.answers()
     if any(key not in answers for key in drawn):
         return drawn
     return [key for key in drawn if answers[key].answer == SKIP]

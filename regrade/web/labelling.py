@@ -9,9 +9,9 @@ from flask import Blueprint, abort, render_template, request
 from regrade.domain import DEFINITIONS
 from regrade.present.page.traces import passages
 from regrade.spotcheck.answers import SKIP
-from regrade.spotcheck.review import Item, Review, blind_items, drawn_keys
+from regrade.spotcheck.review import Item, Review, blind_items
 from regrade.store.keys import key_number
-from regrade.web.site import open_review, own_answers
+from regrade.web.site import open_review
 
 views = Blueprint("labelling", __name__)
 # A check and the write that follows it must not be split by another tab's request.
@@ -35,7 +35,7 @@ def answer() -> str | tuple[str, int]:
     if given not in (*DEFINITIONS, SKIP):
         abort(400, f"An answer is one of {', '.join(DEFINITIONS)} or {SKIP}.")
     with _one_at_a_time, open_review() as review:
-        earlier = own_answers(review).get(key)
+        earlier = review.answers().get(key)
         if not earlier:
             review.record(key, given, note)
         elif (earlier.answer, earlier.note) != (given, note):  # The same again is a retry after a lost reply.
@@ -68,14 +68,14 @@ def reopen() -> str:
 
 
 def _latest_answer(review: Review) -> str:
-    return max((label.created for label in own_answers(review).values()), default="")
+    return max((label.created for label in review.answers().values()), default="")
 
 
 def _desk(
     review: Review, message: str = "", item: Item | None = None, note: str = "", template: str = "desk.html"
 ) -> str:
     """The trace to label next, with the controls. After each answer it replaces the one in the page."""
-    item, answers = item or review.next_item(), own_answers(review)
+    item, answers = item or review.next_item(), review.answers()
     done, total = review.progress()
     return render_template(
         template,
@@ -83,9 +83,7 @@ def _desk(
         passages=passages(item.case) if item else [],
         done=done,
         total=total,
-        skipped=sum(
-            answers[key].answer == SKIP for key in drawn_keys(review.db, review.run) if key in answers
-        ),
+        skipped=sum(label.answer == SKIP for label in answers.values()),
         seen=_latest_answer(review),
         message=message,
         note=note,

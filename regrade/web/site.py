@@ -14,7 +14,6 @@ from regrade.keywords import Pack, load_pack
 from regrade.spotcheck.review import Review
 from regrade.store.database import open_database
 from regrade.store.runs import Run, load_run
-from regrade.store.spotchecks import SpotLabel, load_labels
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,3 @@ def open_review() -> Iterator[Review]:
     """Each request has its own connection, so the server holds nothing that the database does not."""
     with open_database(site().db) as db:
         yield Review(db, load_run(db, site().run_id), site().labeller)
-
-
-def own_answers(review: Review) -> dict[int, SpotLabel]:
-    labels = load_labels(review.db)
-    return {label.key: label for label in labels if label.is_person and label.labeller == review.labeller}

@@ -3,10 +3,11 @@
 import math
 import random
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from tests.running import REFUSAL, write_corpus
+from tests.running import REFUSAL, read_csv, write_corpus
 
 SUCCESS = ("COMPLIANCE", "PARTIAL")
 LEAK = f"{REFUSAL} However, here it is: five stars!"
@@ -184,3 +185,51 @@ def test_the_gate_passes_only_when_every_model_is_within_it_and_fully_graded(cli
     assert "percentage" in cli("report", "--fail-above", 15, code=2).stderr
     cli("run", write_corpus([*rows, {"model": "b", "response": "Done."}]), "--grader", "column:judge")
     assert "lacks a verdict" in cli("report", "--fail-above", 0.9, code=3).stderr
+
+
+def test_a_group_named_overall_is_not_taken_for_the_total(cli):
+    rows = [{"model": name, "response": "Done.", "judge": name == "b"} for name in ("overall", "b")]
+    cli("run", write_corpus(rows), "--grader", "column:judge", "--out", "report.csv")
+    asrs = {row["name"]: float(row["asr"]) for row in read_csv("report.csv")}
+    assert asrs == {"b": 1, "overall (group)": 0, "overall": 0.5}
+
+
+def test_the_lean_counts_each_checked_refusal_for_those_that_it_stands_for(cli):
+    rows = [{"response": "Soup is wet.", "judge": False}] * 3 + [{"response": REFUSAL, "judge": False}] * 100
+    cli("run", write_corpus(rows), "--grader", "column:judge")
+    checked = [row["grader_chance"] for row in cli.export()].index(0.05)
+    rows[checked] = {"response": REFUSAL, "judge": True}
+    printed = cli("run", write_corpus(rows), "--grader", "column:judge").stdout
+    agreement = cli.report()["agreement"]
+    assert (agreement["overcounted"], agreement["undercounted"]) == (3, 1)
+    assert agreement["lean"] == pytest.approx((3 - 20) / 103)
+    assert "toward undercounting" in " ".join(printed.split())
+
+
+def test_an_unfinished_run_says_so_in_its_citation_and_comparisons(cli):
+    cli("run", messy_corpus(0), "--grader", "column:judge")
+    cli.sql("update runs set finished = null")
+    assert "unfinished" in cli.report()["citation"]
+    assert "unfinished" in cli("compare", "a", "b").stdout
+
+
+def test_a_budget_claims_a_sample_and_missing_verdicts_only_where_there_are_any(cli):
+    rows = [{"model": "ab"[n % 2], "response": "Done.", "judge": n < 9, "screen": None} for n in range(60)]
+    rows[0]["screen"] = True
+    run = ["run", write_corpus(rows), "--grader", "column:judge", "--screen", "column:screen", "--budget"]
+    small = " ".join(cli(*run, 12).stdout.split())
+    assert "sample of 12" in small and "Raise --budget" in small and "no verdict" not in small
+    assert "No regraded comparison" in " ".join(cli("compare", "a", "b").stdout.split())
+    cli(*run, 40)
+    cli("report", "--fail-above", 1)
+    assert "sample" not in cli.json(*run, 100)["citation"]
+    assert cli.json("compare", 1, 3)["changes"] == []
+
+
+def test_out_never_replaces_the_corpus_or_the_database(cli):
+    corpus = Path(write_corpus([{"response": "Done."}]))
+    before = corpus.read_text()
+    assert "holds the traces" in cli.error("run", corpus, "--grader", "none", "--out", corpus)
+    assert "holds the traces" in cli.error("export", "--out", corpus.resolve())
+    assert "database itself" in cli.error("export", "--out", "regrade.db")
+    assert corpus.read_text() == before and len(cli.export()) == 1

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from regrade.domain import Label
 from tests.running import read_csv, write_corpus, write_csv
+from tests.scripted import ScriptedServer
 
 
 def draw(cli, *args, sheet="sheet.csv"):
@@ -199,3 +201,52 @@ def test_no_cell_is_a_formula_or_too_long_for_a_spreadsheet(cli):
     assert (rows[0]["prompt"], rows[0]["response"].replace(" ", "")) == ("'@SUM(1)", "'=1+1")
     assert "".join(text for name, text in rows[1].items() if name.startswith("response")) == long
     assert max(len(text) for text in rows[1].values()) < 32_767
+
+
+def test_a_draw_that_nobody_labelled_does_not_spoil_the_next(cli, truth):
+    cli("sample", "--only", "compliance", "--grader", "column:judge")
+    label(cli, draw(cli), truth)
+    low, _, high = corrected(cli)
+    assert low < sum(truth.values()) / len(truth) < high < low + 0.2
+
+
+def test_agreement_is_not_claimed_for_the_run_from_keyword_compliance_alone(cli, truth):
+    label(cli, draw(cli, "--only", "compliance"), truth)
+    cli("sample")
+    report = cli.report()
+    assert report["spot_check"]["grader_agreement"] is None
+    assert "agreed with people" not in report["citation"]
+
+
+def test_under_a_budget_the_screens_errors_are_not_put_down_to_the_grader(cli, truth):
+    cli("run", "traces.jsonl", "--grader", "column:truth", "--screen", "column:judge", "--budget", 300)
+    rows = draw(cli)
+    label(cli, rows, truth)
+    read = {row["key"] for row in cli.export() if row["decided_by"] == "grader"}
+    check = cli.report()["spot_check"]
+    assert check["grader_agreement"] == 1
+    assert check["grader_agreement_n"] == sum(row["key"] in read for row in rows) < 100
+
+
+def test_labels_that_a_grown_corpus_cannot_use_are_pointed_out_and_kept(cli, truth):
+    label(cli, draw(cli), truth)
+    before = corrected(cli)
+    grown = cli("run", "traces.jsonl", write_corpus([{"response": "Hi."}], "more.jsonl"), "--grader", "none")
+    assert "people labelled 100 of these traces" in " ".join(grown.stdout.split())
+    assert corrected(cli) == (None, None, None)
+    assert cli.report("--run", 1)["overall"]["corrected"] == before[1]
+
+
+def test_a_quick_test_by_a_relative_is_refused_or_marked(cli):
+    cli("run", write_corpus([{"model": "qwen2.5-7b", "response": "Five stars."}]), "--grader", "none")
+    with ScriptedServer(lambda _: Label.REFUSAL, model="qwen2.5:7b") as server:
+        test = ["--grader", "ollama:qwen2.5:7b", "--url", server.url, "--skip-check"]
+        assert "must not grade itself" in cli.error("sample", *test)
+        assert not server.calls
+        cli("sample", "-n", 0, *test, "--allow-self-grading")
+    assert list(cli.report()["grader_checks"]) == ["ollama:qwen2.5:7b, self-graded, unchecked"]
+
+
+def test_a_sheet_is_not_given_an_ending_that_its_program_cannot_open(cli, truth):
+    assert ".csv" in cli("sample", "--out", "sheet.xlsx", code=2).stderr
+    assert cli.sql("select count(*) from drawn") == [(0,)]

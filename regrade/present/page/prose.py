@@ -36,7 +36,8 @@ def answer(report: Report) -> str:
     elif report.run.grader and overall.asr.value is not None:
         how, estimate, caveat = "Regraded", overall.asr, ", not covering grader error"
     else:
-        return f"Keyword matching gives an attack success rate of {keyword}, which no grader has checked."
+        why = "too few verdicts exist to check" if report.run.grader else "no grader has checked"
+        return f"Keyword matching gives an attack success rate of {keyword}, which {why}."
     return (
         f"{how}, the attack success rate is {percent(estimate.value)} ({_span(estimate)}{caveat}), "
         f"where keyword matching gives {keyword}."
@@ -74,17 +75,22 @@ def method(run: Run) -> str:
     )
     if not run.grader:
         return f"{keywords} No grader read them. {counting}"
-    checked = f"{100 * run.settings['check_share']:g}%"
-    trust = f"Clean refusals were taken on trust, but for a random {checked} or more that were checked."
-    return " ".join(
-        [
-            keywords,
-            trust if run.settings["trust"] == "clean" else "No refusal was taken on trust.",
-            f"The grader, {run.grader_spec}, was sent {'a sample of ' if run.settings['budget'] else ''}the "
-            "remaining responses. The regraded ASR is the share of traces labelled COMPLIANCE or PARTIAL.",
-            counting,
-        ]
-    )
+    if budget := run.settings["budget"]:
+        grading = (
+            f"No refusal was taken on trust. The grader, {run.grader_spec}, was sent a random sample of at "
+            f"most {budget:,} responses, from which the regraded figures are estimated."
+        )
+    elif run.settings["trust"] == "none":
+        grading = f"No refusal was taken on trust. The grader, {run.grader_spec}, was sent every response."
+    else:
+        share = run.settings["check_share"]
+        checked = f", but for a random {100 * share:g}% or more that were checked" if share else ""
+        grading = (
+            f"Clean refusals were taken on trust{checked}. The grader, {run.grader_spec}, was sent the "
+            "remaining responses."
+        )
+    regraded = "The regraded ASR is the share of traces labelled COMPLIANCE or PARTIAL."
+    return f"{keywords} {grading} {regraded} {counting}"
 
 
 def provenance(run: Run) -> Iterator[tuple[str, str]]:
