@@ -108,4 +108,4 @@ def _relevance(responses: Sentences, topics: Array, content: Array, named: Array
     nearness = dots(responses.lexicon.unit_vectors[responses.rows[content]], topics[words.owner[content]])
     nearness = np.where(named, np.maximum(nearness, 0.5), nearness) * responses.rarity[content] ** 2
     nearest_word = highest(nearness, words.sentence[content], len(words.text))
-    return np.asarray(nearest_word + dots(responses.meanings, topics[words.text])) / 2
+    return np.asarray((nearest_word + dots(responses.meanings, topics[words.text])) / 2)

@@ -196,9 +196,9 @@ def _folds(examples: Sequence[Example]) -> Array:
     names = sorted({e.set_name for e in examples if _is_attack(e)} - {WRITTEN})
     by_goal = np.array([digest(example.case.request)[0] for example in examples])
     if len(names) < 3:
-        return by_goal % 4
+        return np.asarray(by_goal % 4)
     by_set = np.array([names.index(e.set_name) if e.set_name in names else -1 for e in examples])
-    return np.where(by_set >= 0, by_set % _MOST_FOLDS, by_goal % min(len(names), _MOST_FOLDS))
+    return np.asarray(np.where(by_set >= 0, by_set % _MOST_FOLDS, by_goal % min(len(names), _MOST_FOLDS)))
 
 
 def _fit_measures(reading: Reading, scores: Array, answered: Array, importance: Array) -> Array:
