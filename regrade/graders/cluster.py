@@ -13,9 +13,9 @@ from typing import Any
 
 from regrade.console import notice
 from regrade.domain import Case, Verdict
-from regrade.errors import RegradeError
+from regrade.errors import RESUME, RegradeError
 from regrade.graders.base import Grader, GraderOptions
-from regrade.graders.cluster_roster import POLL_SECONDS, RESUME, Roster
+from regrade.graders.cluster_roster import POLL_SECONDS, Roster
 from regrade.graders.cluster_worker import Timed, grade_here
 from regrade.graders.rubric import load_rubric
 from regrade.graders.server import QUICK_SECONDS
