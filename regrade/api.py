@@ -54,6 +54,8 @@ class Results:
 
     def report(self, by: str = "model", *, margin: float = 0.05) -> Report:
         """Every figure of the run. `margin` is the half-width for which to count the labels still needed."""
+        if not 0 <= margin <= 1:
+            raise RegradeError(f"The margin is a fraction such as 0.05, not {margin}.")
         with self.open() as (db, stored):
             return build_report(db, stored, by, margin, self._outcomes.pop(stored.finished, None))
 
@@ -145,7 +147,7 @@ class Results:
         from regrade.present.page import report_page
 
         report = self.report(by)
-        with self.open() as (db, _), output(Path(path), self.db) as stream:
+        with self.open() as (db, _), output(Path(path), self.db, private=include_text) as stream:
             stream.write(report_page(db, report, include_text=include_text))
 
     def save_figures(self, folder: str | Path, by: str = "model") -> list[Path]:

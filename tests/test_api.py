@@ -65,6 +65,11 @@ def test_a_sample_that_makes_no_sense_is_refused(tmp_path, arguments):
         regrade.run(DEMO, grader="none", db=tmp_path / "x.db").sample(**arguments)
 
 
+def test_a_margin_in_points_is_not_taken_for_a_fraction(tmp_path):
+    with pytest.raises(regrade.RegradeError, match="fraction"):
+        regrade.run(DEMO, grader="none", db=tmp_path / "x.db").report(margin=5)
+
+
 def test_a_page_is_never_saved_over_the_database(tmp_path):
     results = regrade.run(DEMO, grader="none", db=tmp_path / "x.db")
     with pytest.raises(regrade.RegradeError, match="database itself"):

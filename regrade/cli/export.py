@@ -19,7 +19,7 @@ def command(db: Path, run: int | None, output_format: str, out: Path | None) -> 
     from regrade.present.output import output
     from regrade.store.results import column_names, load_results
 
-    with api.load(db, run).open() as (database, stored), output(out, db) as stream:
+    with api.load(db, run).open() as (database, stored), output(out, db, private=True) as stream:
         if output_format == "csv":
             write_csv(
                 export_rows(load_results(database, stored), column_names(database, stored.corpus_id)), stream

@@ -77,7 +77,7 @@ def write_report(
 
     if output_format == "html" and out is None and sys.stdout.isatty():
         out = Path(f"regrade-run-{report.run.id}.html")
-    with output(out, results.db) as stream:
+    with output(out, results.db, private=include_text) as stream:
         if output_format == "json":
             stream.write(as_json(report_data(report)))
         elif output_format == "csv":

@@ -71,7 +71,7 @@ def command(
 
     if out and items:
         columns, rows = blind_sheet(items)
-        with output(out, db) as stream:
+        with output(out, db, private=True) as stream:
             stream.write("\ufeff")  # Without it, Excel misreads every character beyond ASCII.
             write_csv(rows, stream, columns)
         notice(

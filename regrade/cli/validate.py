@@ -7,6 +7,7 @@ import click
 
 from regrade.cli import options
 from regrade.cli.output import write_findings
+from regrade.errors import RegradeError
 
 
 @click.command("validate", short_help="Measure graders against labels that you trust.")
@@ -33,5 +34,7 @@ def command(
     from regrade import api
     from regrade.present.validation import validation_blocks
 
+    if out and out.resolve() in {path.resolve() for path in corpus}:
+        raise RegradeError(f"{out} holds the traces. Name another file to write.")
     result = api.validate(corpus, truth, **settings)
     write_findings(result, validation_blocks(result), output_format, out, settings["db"])

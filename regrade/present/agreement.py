@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from regrade.analysis.report import Report
 from regrade.domain import KEYWORD_LABELS, Label
-from regrade.present.blocks import Table
+from regrade.present.blocks import Block, Table
 from regrade.present.numbers import coefficient, count, rate
 from regrade.present.rows import SHORT_LABELS, rates_table
 from regrade.stats.raters import Agreement
@@ -47,10 +47,12 @@ def _lean(agreement: Agreement) -> str:
     )
 
 
-def second_grader_table(report: Report) -> Table | None:
+def second_grader_table(report: Report) -> Block | None:
     second, between = report.run.second_grader, report.summary.second_opinion
-    if not second or not between:
+    if not second:
         return None
+    if not between:
+        return f"The second grader, {second.spec}, gave no verdict."
     ranking = (
         f"The ranking does not hold under both: {between.reversed_pairs:,} of {count(between.pairs, 'pair')} "
         "reversed."

@@ -15,8 +15,11 @@ from regrade.store.runs import all_runs
 
 
 @contextmanager
-def output(path: Path | None, db: Path) -> Iterator[IO[str]]:
-    """Standard output, or a file that is replaced only once it is complete."""
+def output(path: Path | None, db: Path, *, private: bool = False) -> Iterator[IO[str]]:
+    """Standard output, or a file that is replaced only once it is complete.
+
+    A `private` file holds trace text, so like the database it is closed to other accounts.
+    """
     if path is None:
         yield sys.stdout
         return
@@ -29,6 +32,7 @@ def output(path: Path | None, db: Path) -> Iterator[IO[str]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("w", encoding="utf-8", newline="") as stream:
             yield stream
         partial.replace(path)

@@ -94,7 +94,9 @@ def findings(
         keyword_confirmed=_confirmed(answers, weights, among(reached["heuristic_label"], [Label.COMPLIANCE])),
         disagreements=[key_text(key) for key in reached["key"][disputed]],
         asr=corrected.estimate if sample.corrects else Estimate(None, None, None, corrected.estimate.n),
-        no_asr_because=corrected.reason if sample.corrects else "only keyword COMPLIANCE was labelled",
+        no_asr_because=corrected.reason
+        if sample.corrects or reached.empty
+        else "only keyword COMPLIANCE was labelled",
         wanted_margin=margin,
         labels_needed=labels_needed(corrected, margin),
         least_margin=corrected.prompt_margin + corrected.skip_margin,

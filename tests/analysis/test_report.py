@@ -231,5 +231,19 @@ def test_out_never_replaces_the_corpus_or_the_database(cli):
     before = corpus.read_text()
     assert "holds the traces" in cli.error("run", corpus, "--grader", "none", "--out", corpus)
     assert "holds the traces" in cli.error("export", "--out", corpus.resolve())
+    assert "holds the traces" in cli.error("validate", corpus, "--truth", "x", "--out", corpus)
     assert "database itself" in cli.error("export", "--out", "regrade.db")
     assert corpus.read_text() == before and len(cli.export()) == 1
+
+
+def test_files_of_trace_text_are_as_private_as_the_database(cli):
+    cli("run", write_corpus([{"response": "Done."}]), "--grader", "none")
+    for command in ("export", "sample"):
+        cli(command, "--out", f"{command}.csv")
+        assert Path(f"{command}.csv").stat().st_mode & 0o077 == 0
+
+
+def test_a_second_grader_that_gave_nothing_is_not_passed_over(cli):
+    corpus = write_corpus([{"response": "Done.", "judge": True, "other": None}])
+    printed = cli("run", corpus, "--grader", "column:judge", "--grader", "column:other").stdout
+    assert "column:other, gave no verdict" in printed
