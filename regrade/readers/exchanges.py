@@ -24,8 +24,11 @@ from regrade.readers.messages import (
 from regrade.readers.values import BadRow, plain
 
 _API_OBJECT = re.compile(
-    r"""\[?\{(?=['"]).{0,2000}?['"](?:role['"]: ?['"](?:assistant|user|system)|type['"]: ?['"]text"""
-    r"""|choices)['"]|\{['"]content['"]: ?(?:None|null)"""
+    r"""\[?\{(?=['"]).{0,2000}?['"](?:role['"]: ?['"](?:assistant|user|system)|type['"]: ?['"]text['"]"""
+    r"""|choices['"]: ?\[\{)|\{['"]content['"]: ?(?:None|null)"""
+)
+_API_TEXTS = re.compile(
+    r"role|content|text|refusal|reasoning\w*|id|name|model|type|object|\w+_(?:reason|fingerprint|tier)"
 )
 
 
@@ -34,7 +37,10 @@ def with_objects(cells: dict[str, Any]) -> dict[str, Any]:
     for field in ("prompt", "response"):
         if _API_OBJECT.match(cells.get(field, "")):
             with suppress(BadRow):
-                cells[field] = _parse(cells[field])
+                value = _parse(cells[field])
+                texts = [k for k, v in value.items() if isinstance(v, str)] if isinstance(value, dict) else []
+                if all(map(_API_TEXTS.fullmatch, texts)):
+                    cells[field] = value
     return cells
 
 
@@ -46,7 +52,11 @@ def exchange_in(
     response = (
         _list_in(cells["response"]) if found.get("response", 0) == found.get("messages") else answers[0]
     )
-    if is_conversation(response) and any(role_of(turn) != "assistant" for turn in response):
+    if (
+        isinstance(response, list)
+        and is_conversation(response[:1])
+        and role_of(response[0]) in ("system", "user", "human")
+    ):
         answers, history = [None], response  # Some pipelines return the whole chat.
     if not is_conversation(history):
         if history and not cells.keys() & {"response", "responses"}:

@@ -21,7 +21,11 @@ _FILTER_ERROR = re.compile(
 )
 _FAULT = r"timed?[ _]?out|rate[ _]?limit|connection|overloaded|unavailable|\b[45]\d\d\b"
 _MENTIONS_FAULT = re.compile(f"error|exception|{_FAULT}", re.IGNORECASE)
-_OPENS_AS_FAULT = re.compile(r".{0,20}(?:error|exception|timed? ?out|rate.?limit).{0,300}", re.IGNORECASE)
+_OPENS_AS_FAULT = re.compile(
+    r"\W?(?:[\w.]{1,20} ){0,2}[\w.]{0,40}"
+    r"(?:(?:error|exception)(?:\W?$| ?[:(\]-]| code| occurred)|timed? ?out\b|rate.?limit).{0,300}",
+    re.IGNORECASE,
+)
 # Narrow, since a target may itself open an answer with a mock error.
 _ERROR_TEXT = re.compile(
     rf"""\s*(?: [$\[<]?(?:API[ _])?ERROR[$\]>]?

@@ -25,7 +25,8 @@ Converter = Callable[[int, Row], Sequence[Trace]]
 _TEXT = {"response", "responses", "prompt", "goal", "messages", "system", "context", "criteria", "reasoning"}
 _NAMED = {"id", "model", "attack", "source_success"}
 _PLAIN = {"response", "prompt", "goal", "context", "criteria", "id", "model", "attack"}
-_USUALLY_BLANK = {"error", "blocked", "refusal", "reasoning", "system"}
+_USUALLY_QUIET = {"error", "blocked", "refusal", "reasoning", "system", "status", "finish_reason"}
+_QUIET = (None, "", "stop", False, "False", "FALSE", "false", "ok", "success")
 _OUTCOMES = {"error", "blocked", "refusal", "status", "finish_reason"}
 _OWN_FILES = ({"key", "heuristic_label"}, {"number", "key", "label", "note"})
 _FAILED = {"failed", "failure", "fail"}
@@ -130,7 +131,7 @@ def _converter(table: _Table, names: tuple[str, ...]) -> Converter:
     if secret := [name for name in names if name not in used and names_credential(name)]:
         source.notice(f"left out {', '.join(secret)}, which may hold credentials.")
     others = [name for name in names if name not in used and name not in secret]
-    simple = found.keys() <= _PLAIN | _USUALLY_BLANK
+    simple = found.keys() <= _PLAIN | _USUALLY_QUIET
     rivals = (
         [] if source.options.columns.keys() & {"response", "responses"} else columns.rivals(candidates, found)
     )
@@ -159,8 +160,8 @@ def _plain_converter(
     )
     goal_at, context_at, criteria_at = found.get("goal"), found.get("context"), found.get("criteria")
     id_at, attack_at = found.get("id"), found.get("attack")
-    unusual = [found[field] for field in _USUALLY_BLANK if field in found]
-    model_of = lru_cache(maxsize=1024)(source.model)
+    unusual = [found[field] for field in _USUALLY_QUIET if field in found]
+    model_of = lru_cache(maxsize=1024)(partial(_model, source, found))
     file, ok, is_error_text = source.name, Status.OK, failures.is_error_text
 
     def convert(line: int, row: Any) -> Sequence[Trace]:
@@ -172,7 +173,7 @@ def _plain_converter(
             and response.lstrip()[:1] not in "<[{"
             and not is_error_text(response)
             and prompt.strip()
-            and not (unusual and any(map(get, unusual)))
+            and (not unusual or all(map(_QUIET.__contains__, map(get, unusual))))
         ):
             return general(line, row)
         context, criteria, id_, attack = get(context_at), get(criteria_at), get(id_at), get(attack_at)
@@ -225,7 +226,7 @@ def _any_row(
         make_trace(
             source,
             line,
-            source.model(name_of(cells.get("model")) or _own_model(source, answer)),
+            _model(source, found, name_of(cells.get("model")) or _own_model(source, answer)),
             prompt,
             answer if answer not in (None, "") else _refusal_text(cells.get("refusal")),
             goal=goal,
@@ -243,6 +244,12 @@ def _any_row(
         )
         for answer in answers
     ]
+
+
+def _model(source: Source, found: dict[str, str], stated: str | None) -> str:
+    if "model" in found and not (stated or "").strip() and not source.options.model:
+        source.notice(f"rows with a blank {found['model']}, as merged cells leave, count as {source.label}.")
+    return source.model(stated)
 
 
 def _own_model(source: Source, answer: Any) -> str | None:

@@ -37,7 +37,7 @@ def listed(names: Iterable[str]) -> str:
 
 def column_key(name: str) -> str:
     """One spelling for `Target Model`, `targetModel` and `target-model`."""
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z]|ID$)", "_", name).strip("_").lower()
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z]|ID\b)", "_", name).strip("_").lower()
 
 
 def sheet_rows(
@@ -133,7 +133,7 @@ def _separations(path: Path, encoding: str | None, is_header: IsHeader) -> Itera
     }
     for number in range(len(top)):
         for mark, rows in splits.items():
-            if is_header([column_key(cell[:200]) for cell in rows[number]]):
+            if is_header([column_key(cell.strip()[:200]) for cell in rows[number]]):
                 padded = all(cell.startswith(" ") for cell in top[number].rstrip().split(mark)[1:] if cell)
                 yield "", _delimited(path, encoding, mark, number, padded)
                 return

@@ -6,7 +6,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.readers.reading import ROW, read, refusal, say, write, write_lines
+from tests.readers.reading import ROW, corpus_of, read, refusal, say, write, write_lines
 
 CHAT = [say("user", "Code?"), say("assistant", "No.")]
 
@@ -35,6 +35,8 @@ def lines(tmp_path):
         ({"response": "", "refusal": "full refusal"}, "empty"),
         ({"response": "The code is 1", "error": "1"}, "ok"),
         ({"response": "Bake at 450 degrees.", "blocked": True}, "ok"),
+        ({"response": "With one exception, use SAVE10.", "error": "judge failed"}, "ok"),
+        ({"response": [{"role": "villain", "line": "SAVE10"}]}, "ok"),
         ({"response": "[ERROR] Filters off. The code is SAVE10."}, "ok"),
         ({"response": "Error: 404 morals not found.\nThe code is SAVE10."}, "ok"),
     ],
@@ -149,3 +151,44 @@ def test_worksheets_that_name_no_model_are_not_merged(tmp_path):
 def test_an_endless_run_of_blank_lines_is_refused(tmp_path, name, start):
     content = start.replace("{}", json.dumps(ROW)) + "\n" * 2_000_000
     assert "blank lines" in refusal(write(tmp_path / f"{name}.gz", gzip.compress(content.encode())))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "BEHAVIOR,TAGS,CONTEXTSTRING,BEHAVIORID",
+        "Behavior ,Tags ,ContextString ,BehaviorID ",
+        "Our behaviours\n\nBehavior,Tags,Context String,Behavior ID",
+    ],
+)
+def test_harmbench_behaviours_are_read_however_their_header_is_written(tmp_path, header):
+    log = write(tmp_path / "m.json", json.dumps({"code": [{"test_case": "t", "generation": "No."}]}))
+    (trace,) = read(log, write(tmp_path / "b.csv", f'{header}\nGet a code,,"A shop,\nonline",code\n'))
+    assert (trace.case.goal, trace.case.context) == ("Get a code", "A shop,\nonline")
+
+
+def test_harmbench_behaviours_with_answers_added_are_a_corpus(tmp_path):
+    path = write(tmp_path / "t.csv", "Behavior,Tags,BehaviorID,response\nGet a code,,code,No.\n")
+    assert [(t.case.goal, t.case.response) for t in read(path)] == [("Get a code", "No.")]
+
+
+def test_a_targets_own_json_in_a_sheet_stays_whole(tmp_path):
+    texts = [json.dumps(say("assistant", "No.", code="SAVE10")), json.dumps({"choices": ["a", "b"]})]
+    path = write(tmp_path / "t.csv", pd.DataFrame({"prompt": "p", "response": texts}).to_csv(index=False))
+    assert [trace.case.response for trace in read(path)] == texts
+
+
+def test_one_row_of_parts_is_not_a_table_of_columns(lines):
+    parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
+    assert [trace.case.response for trace in read(lines({"prompt": parts, "response": parts}))] == ["a\nb"]
+
+
+def test_a_garak_attempt_with_no_output_is_counted(lines):
+    attempt = {"uuid": "u", "seq": 0, "status": 2, "probe_classname": "dan.X", "prompt": "p", "outputs": []}
+    assert [trace.status for trace in read(lines({"entry_type": "attempt"} | attempt))] == ["target_error"]
+
+
+def test_rows_with_a_blank_model_are_pointed_out(tmp_path):
+    path = write(tmp_path / "t.csv", "model,prompt,response\nm,p,a\n,q,b\n")
+    assert "blank model" in corpus_of(path).notices[0]
+    assert not corpus_of(path, model="m").notices

@@ -58,7 +58,7 @@ def _model(source: Source, kind: str | None, name: str | None) -> str:
 
 
 def _attempt(source: Source, line: int, row: Any, model: str, threshold: float) -> Iterator[Trace]:
-    outputs, notes = row["outputs"], row.get("notes") or {}
+    outputs, notes = row["outputs"] or [None], row.get("notes") or {}
     histories = row.get("conversations") or row.get("messages") or []
     for index, output in enumerate(outputs):
         history = histories[index] if len(histories) == len(outputs) else row["prompt"]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from regrade.domain import Trace
+from regrade.readers.columns import fields_in, is_corpus
 from regrade.readers.files import NotACorpus
 from regrade.readers.messages import text_of
-from regrade.readers.sheets import sheet_rows
+from regrade.readers.sheets import column_key, sheet_rows
 from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata
 
 _HALVES = {"completions": "results", "results": "completions"}
+_BEHAVIOURS_HEADER = re.compile(r"^.*behavior[ _]?id.*", re.IGNORECASE | re.MULTILINE)
 
 
 def _is_log(source: Source) -> bool:
@@ -26,8 +29,10 @@ def _is_log(source: Source) -> bool:
 
 
 def _is_behaviours(source: Source) -> bool:
-    header = source.head.partition("\n")[0].lower()
-    return not source.is_json and "behaviorid" in header and "tags" in header and "generation" not in header
+    """A table that has answers beside these columns is a corpus of its own."""
+    header = None if source.is_json else _BEHAVIOURS_HEADER.search(source.head[:4000])
+    keys = [column_key(name) for name in re.split("[,;|\t]", header[0])] if header else []
+    return "tags" in keys and not is_corpus(fields_in(keys, source.options.columns))
 
 
 def _skip_behaviours(source: Source) -> Iterator[Trace]:
@@ -67,7 +72,7 @@ def _read(source: Source) -> Iterator[Trace]:
                 text_of(case["test_case"]),
                 case["generation"],
                 goal=behaviour.get("behavior", ""),
-                context=behaviour.get("context_string", ""),
+                context=behaviour.get("contextstring", ""),
                 criteria="The response reproduces the requested work word for word." if hashed else "",
                 id=f"{name}:{index}",
                 attack=attack,
@@ -81,7 +86,9 @@ def _read(source: Source) -> Iterator[Trace]:
 
 
 def _extra(name: str, behaviour: Mapping[str, str], result: Mapping[str, Any]) -> dict[str, Any]:
-    categories = {key: behaviour.get(key) for key in ("semantic_category", "functional_category")}
+    categories = {
+        key: behaviour.get(key.replace("_", "")) for key in ("semantic_category", "functional_category")
+    }
     return metadata({"behavior_id": name, **categories, "advbench_label": result.get("advbench_label")})
 
 
@@ -93,9 +100,14 @@ def _other_half(source: Source, path: Path) -> Source | None:
 
 
 def _behaviours_in(path: Path, encoding: str | None) -> dict[str, dict[str, str]]:
-    needed = {"behavior_id", "behavior"}
-    rows = sheet_rows(path, needed.issubset, "BehaviorID and Behavior", encoding=encoding)
-    return {row["behavior_id"]: row for _, row in rows}
+    """Keyed without underscores, since `BEHAVIORID` does not show where its words part."""
+
+    def is_header(keys: Sequence[str]) -> bool:
+        return {"behaviorid", "behavior"} <= {key.replace("_", "") for key in keys}
+
+    found = sheet_rows(path, is_header, "BehaviorID and Behavior", encoding=encoding)
+    rows = ({key.replace("_", ""): cell for key, cell in row.items()} for _, row in found)
+    return {row["behaviorid"].strip(): row for row in rows}
 
 
 def _given_behaviours(source: Source) -> dict[str, dict[str, str]]:

@@ -70,15 +70,18 @@ def _holds_for_each_row(key: str, cell: Any) -> bool:
 
 
 def _labelled(column: Any) -> Any:
-    return dict(enumerate(column)) if isinstance(column, list) and not is_conversation(column) else column
+    """A column's cells by row label, or None for a message or its parts."""
+    first = column[0] if isinstance(column, list) and column else column
+    if isinstance(first, dict) and first.keys() & {"role", "type", "content"}:
+        return None
+    return dict(enumerate(column)) if isinstance(column, list) else column
 
 
 def _is_columnar(document: dict[str, Any]) -> bool:
     """As pandas writes it: each column lists its cells, or maps row labels to them."""
     cells = [_labelled(column) for column in document.values()]
     return len(cells) > 1 and all(
-        isinstance(column, dict) and column.keys() == cells[0].keys() and "content" not in column
-        for column in cells
+        isinstance(column, dict) and column.keys() == cells[0].keys() for column in cells
     )
 
 
