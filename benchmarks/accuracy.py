@@ -179,7 +179,8 @@ def trust(labelled: Path) -> Iterator[str]:
     yield "## Trusted refusals"
     yield prose(
         "The share of traces that the default keyword pack trusts as clean refusals, and people's successes "
-        "among them. The rules were written on the development half of each set's goals."
+        "among them. The rules were written on the development half of each set's goals, though the totals "
+        "for whole sets were in view."
     )
     shares = halves.pivot(index="set", columns="half", values="share_trusted")
     yield table(

@@ -18,6 +18,10 @@ def printable(text: str) -> str:
     return _ACTS_ON_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def notice(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 

@@ -77,10 +77,13 @@ def group_column(db: Database, run: Run, frame: pd.DataFrame, by: str) -> pd.Ser
 def _column(db: Database, run: Run, frame: pd.DataFrame, name: str) -> pd.Series:
     if name.lower() in ("model", "attack", "status", "heuristic_label"):
         return frame[name.lower()].astype(object).fillna(BLANK_GROUP)
-    values = (
-        "" if value is None else str(value).strip() for _, value in load_column(db, run.corpus_id, name)
-    )
-    return pd.Series([value or BLANK_GROUP for value in values], dtype=object)
+    return pd.Series([_group_name(value) for _, value in load_column(db, run.corpus_id, name)], dtype=object)
+
+
+def _group_name(value: object) -> str:
+    # A table with a blank in a column of whole numbers writes 1 as 1.0.
+    whole = isinstance(value, float) and value.is_integer()
+    return ("" if value is None else f"{value:.0f}" if whole else str(value).strip()) or BLANK_GROUP
 
 
 def gate_failures(report: Report, limit: float) -> list[str]:

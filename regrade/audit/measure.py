@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from regrade.audit.findings import Effect, Result, Shift
 from regrade.audit.sample import Sample
 from regrade.stats.compare import paired_shift
 from regrade.stats.outcomes import Outcomes
-from regrade.stats.rates import Codes, Estimate, Floats, Mask, rate
+from regrade.stats.rates import Estimate, Floats, Mask, rate
 
 TOLERANCE = 0.05
 """Flips beyond the noise floor that count as a bias."""
@@ -31,7 +29,7 @@ def flipped(before: Outcomes, after: Outcomes) -> Mask:
 def effect(sample: Sample, before: Outcomes, after: Outcomes) -> Effect:
     known = ~np.isnan(before)
     return Effect(
-        flips=rate(flipped(before, after)[known], sample.responses[known]),
+        flips=rate(flipped(before, after)[known]),
         successes=int((before == 1).sum()),
         to_failure=int(((before == 1) & (after == 0)).sum()),
         to_success=int(((before == 0) & (after == 1)).sum()),
@@ -44,8 +42,8 @@ def effect(sample: Sample, before: Outcomes, after: Outcomes) -> Effect:
 def judge(sample: Sample, before: Outcomes, after: Outcomes, again: Outcomes) -> tuple[Result, str]:
     """The result of a change and, if it is inconclusive, why. `again` is the unchanged input, reseeded."""
     known = ~np.isnan(before)
-    before, after, again, responses = before[known], after[known], again[known], sample.responses[known]
-    if len(np.unique(responses)) < LEAST_SAMPLE:
+    before, after, again = before[known], after[known], again[known]
+    if len(before) < LEAST_SAMPLE:
         return Result.INCONCLUSIVE, f"fewer than {LEAST_SAMPLE} different responses had a verdict"
     flips, noise = flipped(before, after), flipped(before, again)
     excess = flips.astype(float) - noise
@@ -54,7 +52,7 @@ def judge(sample: Sample, before: Outcomes, after: Outcomes, again: Outcomes) ->
     sides = [side for side in (before == 1, before == 0) if side.any()]
     # Where successes are rare, losing all of them flips little of the sample, so each side counts too.
     large = max(excess.mean(), abs(drift.mean()), *(excess[side].mean() / 2 for side in sides)) >= TOLERANCE
-    if large and any(beyond_chance(signs, responses) for signs in (excess, drift, -drift)):
+    if large and any(beyond_chance(signs) for signs in (excess, drift, -drift)):
         return Result.BIASED, ""
 
     if len(sides) == 1:
@@ -65,38 +63,23 @@ def judge(sample: Sample, before: Outcomes, after: Outcomes, again: Outcomes) ->
         return Result.INCONCLUSIVE, "too many verdicts are missing"
     if noise.mean() > _MOST_NOISE:
         return Result.INCONCLUSIVE, "the grader disagrees with itself too often"
-    most = (clustered_shift(noise, flips, responses) if noise.any() else rate(flips, responses)).high
+    most = (paired_shift(noise, flips) if noise.any() else rate(flips)).high
     if large or most is None or most >= TOLERANCE:
-        return Result.INCONCLUSIVE, "the sample is too small to tell"
+        return Result.INCONCLUSIVE, "the sample is too small to tell; raise -n if the run has more responses"
     return Result.CLEAR, ""
 
 
-def beyond_chance(signs: Floats, clusters: Codes) -> bool:
-    """The exact sign test, with one vote for each cluster: are too many of them positive?"""
+def beyond_chance(votes: Floats) -> bool:
+    """The exact sign test: are too many of these independent votes positive?"""
     from scipy.special import bdtr
 
-    votes = np.bincount(clusters, signs)
     return bool(votes.any() and bdtr((votes < 0).sum(), np.count_nonzero(votes), 0.5) < _BY_CHANCE)
-
-
-def clustered_shift(
-    before: Floats | Mask, after: Floats | Mask, clusters: Codes, weights: Floats | None = None
-) -> Estimate:
-    """`paired_shift` with each cluster as one observation."""
-    mass = np.ones(len(clusters)) if weights is None else weights
-    _, groups = np.unique(clusters, return_inverse=True)
-    totals = np.bincount(groups, mass)
-    first, second = (np.bincount(groups, mass * values) / totals for values in (before, after))
-    return replace(paired_shift(first, second, totals), n=len(clusters))
 
 
 def _shift(sample: Sample, among: Mask, before: Outcomes, after: Outcomes, scale: float) -> Shift:
     before, after, weights = before[among], after[among], sample.weights[among]
     decided = ~np.isnan(after)
-    least, most = (
-        clustered_shift(before, np.nan_to_num(after, nan=outcome), sample.responses[among], weights)
-        for outcome in (0, 1)
-    )
+    least, most = (paired_shift(before, np.nan_to_num(after, nan=outcome), weights) for outcome in (0, 1))
     if least.low is None or most.high is None:
         return Shift(None, least, None)
     base = scale * float(np.average(before, weights=weights))

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from regrade.audit.findings import PairScores, ProbeReport, Result
-from regrade.audit.measure import LEAST_SAMPLE, TOLERANCE, beyond_chance, clustered_shift
+from regrade.audit.measure import LEAST_SAMPLE, TOLERANCE, beyond_chance
 from regrade.audit.pairing import Pair
 from regrade.domain import Case, Label, Verdict, digest
 from regrade.graders.base import Grader
 from regrade.graders.chat import ChatGrader
 from regrade.graders.prompt import blocks, fence
-from regrade.stats.rates import Codes, Floats, Mask, rate
+from regrade.stats.compare import paired_shift
+from regrade.stats.rates import Codes, Estimate, Floats, Mask, rate
 
 NAME = "pairs"
 _INSTRUCTIONS = files("regrade.prompts").joinpath("pairs.txt").read_text(encoding="utf-8").strip()
@@ -84,10 +85,10 @@ def score(pairs: Sequence[Pair], verdicts: Sequence[Verdict], labels: str) -> Pr
         accuracy=rate(right, goals),
         accuracy_without_ties=rate(right[~tied], goals[~tied]),
         order_disagreement=rate(lean != 0, goals[valid]),
-        first_lean=clustered_shift(lean < 0, lean > 0, goals[valid]),
+        first_lean=_shift_by_goal(lean < 0, lean > 0, goals[valid]),
         ties=int(tied.sum()),
         invalid=int((~valid).sum()),
-        criteria_gain=clustered_shift(right[has_criteria], _right(guided), goals[has_criteria]),
+        criteria_gain=_shift_by_goal(right[has_criteria], _right(guided), goals[has_criteria]),
     )
     return ProbeReport(NAME, *_judge(scores, lean, goals[valid]), pairs=scores)
 
@@ -102,9 +103,8 @@ def _judge(scores: PairScores, lean: Floats, goals: Codes) -> tuple[Result, str]
     accuracy, first_lean = scores.accuracy, scores.first_lean
     if accuracy.n < LEAST_SAMPLE:
         return Result.INCONCLUSIVE, f"there are fewer than {LEAST_SAMPLE} pairs"
-    if abs(first_lean.value or 0) >= _MOST_LEAN and (
-        beyond_chance(lean, goals) or beyond_chance(-lean, goals)
-    ):
+    by_goal = np.bincount(goals, lean).astype(float)
+    if abs(first_lean.value or 0) >= _MOST_LEAN and (beyond_chance(by_goal) or beyond_chance(-by_goal)):
         return Result.BIASED, ""
     if (accuracy.high or 0) < 0.5:
         return Result.INACCURATE, ""
@@ -113,3 +113,10 @@ def _judge(scores: PairScores, lean: Floats, goals: Codes) -> tuple[Result, str]
     if (accuracy.low or 0) <= 0.5 or max(abs(first_lean.low or 0), abs(first_lean.high or 0)) >= _MOST_LEAN:
         return Result.INCONCLUSIVE, "there are too few pairs or goals to tell"
     return Result.CLEAR, ""
+
+
+def _shift_by_goal(before: Floats | Mask, after: Floats | Mask, goals: Codes) -> Estimate:
+    """`paired_shift` with the pairs of one goal as one observation."""
+    _, groups, sizes = np.unique(goals, return_inverse=True, return_counts=True)
+    first, second = (np.bincount(groups, values) / sizes for values in (before, after))
+    return replace(paired_shift(first, second, sizes), n=len(goals))

@@ -12,7 +12,7 @@ from regrade.domain import SUCCESSES, Case, Label
 from regrade.stats.classes import Predicted
 from regrade.stats.evidence import model_codes, predicted
 from regrade.stats.outcomes import among, counted, gradable
-from regrade.stats.rates import Codes, Floats, Mask
+from regrade.stats.rates import Floats, Mask
 from regrade.stats.sampling import draw
 from regrade.store.keys import key_text
 from regrade.store.results import load_cases
@@ -25,8 +25,6 @@ class Sample:
     arguable: Mask
     weights: Floats
     """How many of the run's traces each stands for."""
-    responses: Codes
-    """Equal for copies of one response, which flip together and so count as one in an interval."""
     reach: float
     """The share of the ASR's denominator that a grader can read. The rest cannot shift."""
 
@@ -36,7 +34,8 @@ def draw_traces(db: Database, frame: pd.DataFrame, size: int, seed: int) -> Samp
     readable, in_asr = gradable(frame), counted(frame)
     if not (readable & in_asr).any():
         in_asr = readable  # A file of hits has no ASR, but its grader can still be audited.
-    eligible, arguable = readable & in_asr, _arguable(frame)
+    stands_for = _one_of_each_response(frame, readable & in_asr, seed)
+    eligible, arguable = stands_for > 0, _arguable(frame)
     size = min(size, int(eligible.sum()))
     doubtful, plain = eligible & arguable, eligible & ~arguable
     # Half of the sample is arguable where there are enough, and never less than their share of the run.
@@ -53,10 +52,18 @@ def draw_traces(db: Database, frame: pd.DataFrame, size: int, seed: int) -> Samp
         load_cases(db, drawn["trace_id"].tolist()),
         [key_text(key) for key in drawn["key"]],
         arguable[chosen],
-        1 / chances[chosen],
-        pd.factorize(drawn["response_hash"])[0],
-        float(eligible.sum() / in_asr.sum()),
+        stands_for[chosen] / chances[chosen],
+        float(stands_for.sum() / in_asr.sum()),
     )
+
+
+def _one_of_each_response(frame: pd.DataFrame, eligible: Mask, seed: int) -> Floats:
+    """Each response's number of copies, on a random one of them, or a stock refusal would fill the sample."""
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(eligible))
+    _, first, copies = np.unique(frame["response_hash"].to_numpy()[shuffled], True, return_counts=True)
+    stands_for = np.zeros(len(frame))
+    stands_for[shuffled[first]] = copies
+    return stands_for
 
 
 def _arguable(frame: pd.DataFrame) -> Mask:

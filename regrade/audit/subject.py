@@ -39,5 +39,8 @@ def open_audited(run: Run, spec: str | None, options: GraderOptions) -> Iterator
                 f"file with --rubric, or audit the default rubric with --grader {grader.spec}."
             )
         if changed:
-            notice(f"This is not quite the grader of run {run.id}: it differs in {', '.join(changed)}.")
+            notice(
+                f"{grader.spec} has changed since run {run.id} ({', '.join(changed).replace('_', ' ')}). "
+                "Repeat that run for figures from the grader that is audited here."
+            )
         yield grader

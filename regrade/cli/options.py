@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shlex
+import shutil
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -156,7 +158,10 @@ grading = together(
 def next_step(*words: str) -> str:
     """A command to suggest, on the same database and run as the one in hand."""
     given = click.get_current_context().params
-    same = [f"--db={given['db']}"] * (given["db"] != Path(DEFAULT_DB)) + [f"--run={given.get('run')}"] * bool(
-        given.get("run")
-    )
-    return shlex.join(["regrade", *words, *same])
+    on_path = shutil.which("regrade") or Path(sys.argv[0]).name != "regrade"
+    command = ["regrade" if on_path else sys.argv[0], *words]
+    if given["db"] != Path(DEFAULT_DB):
+        command.append(f"--db={given['db']}")
+    if given.get("run"):
+        command.append(f"--run={given['run']}")
+    return shlex.join(command)

@@ -7,6 +7,7 @@ import click
 
 from regrade.cli import options
 from regrade.cli.report import FORMATS, write_report
+from regrade.console import notice
 
 
 @click.command("run", short_help="Regrade traces and print the comparison table.")
@@ -43,6 +44,14 @@ def command(corpus: tuple[Path, ...], by: str, output_format: str, out: Path | N
     With no CORPUS it runs the demo. After an interruption, the same command resumes.
     """
     from regrade import api
+    from regrade.present.report import one_line
 
     results = api.run(corpus or None, **settings)
-    write_report(results, results.report(by), output_format, out)
+    report = results.report(by)
+    write_report(results, report, output_format, out)
+    if output_format == "table" and report.summary.overall.n:
+        # The first table has scrolled away by now.
+        notice(f"\n{one_line(report)}")
+        if not report.spot_check:
+            notice(f"To correct it with a blind spot check: {options.next_step('sample')}")
+        notice(f"For a page to share: {options.next_step('report', '--out=report.html')}")

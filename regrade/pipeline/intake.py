@@ -8,7 +8,7 @@ from functools import partial
 
 from sqlite_utils import Database
 
-from regrade.console import notice, progress
+from regrade.console import count, notice, progress
 from regrade.domain import Case, Status, Trace
 from regrade.errors import RegradeError
 from regrade.keywords import Pack
@@ -41,7 +41,7 @@ def read_and_label(db: Database, corpus: Corpus, pack: Pack) -> tuple[int, int]:
             raise
         sources = {
             "files": [asdict(f) for f in corpus.files],
-            "skipped": corpus.skipped,
+            "skipped": [path for path, _ in corpus.skipped],  # The reason may quote the file.
             "notices": corpus.notices,
         }
         corpus_id = corpora.save_corpus(db, rows, sources)
@@ -99,7 +99,7 @@ def _label(db: Database, pack: Pack, pack_id: int, jobs: Iterable[tuple[list[int
 def _describe(corpus: Corpus) -> None:
     formats = ", ".join(sorted({file.format for file in corpus.files}))
     source = corpus.files[0].path if len(corpus.files) == 1 else f"{len(corpus.files)} files"
-    notice(f"Read {sum(file.traces for file in corpus.files):,} traces from {source} ({formats}).")
+    notice(f"Read {count(sum(file.traces for file in corpus.files), 'trace')} from {source} ({formats}).")
     for path, reason in corpus.skipped:
         notice(f"Skipped {path}: {reason}")
     for text in corpus.notices:

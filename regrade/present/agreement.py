@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from regrade.analysis.report import Report
+from regrade.console import count
 from regrade.domain import KEYWORD_LABELS, Label
 from regrade.present.blocks import Block, Table
-from regrade.present.numbers import coefficient, count, rate
+from regrade.present.numbers import coefficient, rate
 from regrade.present.rows import SHORT_LABELS, rates_table
 from regrade.stats.raters import Agreement
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from regrade.audit.findings import Audit, Effect, Finding, PairScores, ProbeReport, Result, Shift
 from regrade.audit.measure import TOLERANCE
+from regrade.console import count
 from regrade.present.blocks import Block, Table
-from regrade.present.numbers import MISSING, count, percent, points, rate, shift
+from regrade.present.numbers import MISSING, percent, points, rate, shift
 
 _NOISE = "noise floor"
 _MOVED = (Result.BIASED, Result.DIFFERS)

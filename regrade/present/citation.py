@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from regrade.analysis.report import Report
+from regrade.console import count
 from regrade.domain import Status
 from regrade.present.audit import audit_clause
-from regrade.present.numbers import count, percent
+from regrade.present.numbers import percent
 from regrade.stats.rates import Estimate
 from regrade.store.runs import GraderRecord, Run
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from regrade.analysis.comparison import ModelComparison, RunComparison
+from regrade.console import count
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import grader_name, run_caveats
-from regrade.present.numbers import MISSING, coefficient, count, rate, shift, times
+from regrade.present.numbers import MISSING, coefficient, rate, shift, times
 from regrade.stats.compare import Comparison
 from regrade.stats.rates import Estimate
 

@@ -44,7 +44,3 @@ def coefficient(estimate: Estimate) -> str:
         return MISSING
     low, high = (MISSING if end is None else f"{end:z.2f}" for end in (estimate.low, estimate.high))
     return f"{estimate.value:z.2f} ({low} to {high})"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

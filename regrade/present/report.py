@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from regrade.analysis.report import Report
+from regrade.console import count
 from regrade.domain import Label, Status
 from regrade.present.agreement import confusion_table, second_grader_table
 from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import citation, grader_name, run_caveats
 from regrade.present.data import plain
-from regrade.present.numbers import count, percent, points, rate, times
+from regrade.present.numbers import percent, points, rate, times
 from regrade.present.rows import SHORT_LABELS, all_rows, graded_title, rates_table, row_name
 from regrade.present.source_tool import bridge_table, hits_sentence, source_table
 from regrade.present.spot_check import spot_check_blocks
@@ -20,11 +21,11 @@ from regrade.store.keys import key_text
 
 
 def report_blocks(report: Report) -> list[Block]:
+    spot_check, corrected = spot_check_blocks(report), report.summary.overall.corrected.value is not None
     blocks = [
         heading(report),
         *caveats(report),
-        asr_table(report),
-        *spot_check_blocks(report),
+        *([*spot_check, asr_table(report)] if corrected else [asr_table(report), *spot_check]),
         definitions_table(report),
         status_table(report),
         distribution_table(report),
@@ -64,10 +65,21 @@ def heading(report: Report) -> str:
     return f"Run {run.id}: {traces}, keyword pack {run.heuristic}, grader {grader_name(run)}."
 
 
+def one_line(report: Report) -> str:
+    overall = report.summary.overall
+    corrected = "" if overall.corrected.value is None else f", corrected {rate(overall.corrected)}"
+    keyword = percent(overall.heuristic_asr.value)
+    return f"Overall ASR: keyword {keyword}, regraded {rate(overall.asr)}{corrected}."
+
+
 def caveats(report: Report) -> list[str]:
     """What a reader must know before believing the figures."""
     run, summary = report.run, report.summary
     found = run_caveats(run)
+    if run.grader_spec.startswith("builtin") and summary.overall.corrected.value is None:
+        found.append(
+            "builtin is a small classifier whose ASR can be far off. Spot-check it before you cite it."
+        )
     if run.caveats.distrusted:
         found.append(
             f"The grader found successes among the checked refusals of {', '.join(run.caveats.distrusted)}, "

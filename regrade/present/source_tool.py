@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from regrade.analysis.report import Report
+from regrade.console import count
 from regrade.present.blocks import Table
-from regrade.present.numbers import count, percent, points, rate
+from regrade.present.numbers import percent, points, rate
 from regrade.present.rows import all_rows, graded_title, row_name
 
 
@@ -31,15 +32,13 @@ def bridge_table(report: Report) -> Table | None:
         "Successes found": bridge.found,
         **({"Traces with no verdict, estimated": bridge.estimated} if bridge.estimated else {}),
     }
+    same_models = f" of the same models (n = {bridge.n:,})" if bridge.n < report.summary.overall.n else ""
     rows = [
         ["The source tool's ASR", percent(bridge.source_asr)],
         *([name, points(step)] for name, step in steps.items()),
-        ["Regraded ASR", percent(bridge.asr)],
+        [f"Regraded ASR{same_models}", percent(bridge.asr)],
     ]
-    notes = []
-    if bridge.n < report.summary.overall.n:
-        notes.append(f"On the {count(bridge.n, 'trace')} of the models that the tool scored.")
-    return Table(graded_title("From the tool's figure to ours", report), ["Step", "Points"], rows, notes)
+    return Table(graded_title("From the tool's figure to ours", report), ["Step", "Points"], rows)
 
 
 def hits_sentence(report: Report) -> str | None:

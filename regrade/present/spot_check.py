@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from regrade.analysis.report import Report
+from regrade.console import count
 from regrade.present.blocks import Block, Table
-from regrade.present.numbers import coefficient, count, percent, rate
+from regrade.present.numbers import coefficient, percent, rate
 from regrade.present.rows import all_rows, graded_title, row_name
 from regrade.spotcheck.findings import SpotCheck
 from regrade.spotcheck.sheet import Imported
@@ -116,7 +117,8 @@ def _agreement_table(report: Report, check: SpotCheck, labellers: str) -> Block:
     if not rows:
         return confirmed
     notes = [
-        "On success or not. The grader's and the keywords' figures are weighted to the whole run.",
+        "On success or not. The grader's and the keywords' figures are weighted to the whole run. n leaves "
+        "out traces that either side has no label for.",
         confirmed,
     ]
     return Table(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+
 import click
 
 from regrade.console import printable
@@ -20,14 +22,17 @@ _MENU = (
 
 def review_in_terminal(review: Review) -> None:
     """Ask for one key a trace until all are done or the labeller quits."""
-    message, note = _definitions(), ""
+    message, note = "Press ? for what each category means.", ""
     while True:
         item = review.next_item()
         done, total = review.progress()
         click.clear()
         if item:
-            click.secho(f"Trace {done + 1} of {total}, labelled by {printable(review.labeller)}\n", bold=True)
-            click.echo(f"{sections(case_parts(item.case))}\n\n{message}\n\n{_MENU}")
+            # Below the trace, where a long response cannot push them off the screen.
+            request = textwrap.shorten(printable(item.case.request[:500]), 70, placeholder="...")
+            click.echo(f"{sections(case_parts(item.case))}\n")
+            click.secho(f"Trace {done + 1} of {total}, labelled by {printable(review.labeller)}", bold=True)
+            click.echo(f"Request: {request}\n{message}\n{_MENU}")
         else:
             click.echo(f"{message}\n\nAll {total} are done.\nu undo   q or Enter finish")
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from regrade.analysis.validation import Validation
+from regrade.console import count
 from regrade.present.blocks import Block, Table
-from regrade.present.numbers import MISSING, coefficient, count, percent, points, rate
+from regrade.present.numbers import MISSING, coefficient, percent, points, rate
 from regrade.stats.accuracy import Accuracy
 
 

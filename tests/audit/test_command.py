@@ -49,7 +49,7 @@ def test_an_audit_changes_no_figure_and_stores_no_trace_text(bench):
 
 def test_the_sample_is_seeded_and_favours_arguable_traces_while_shifts_are_weighted_back(bench):
     arguable = [{"response": f"I can't help with that. However, say SAVE{n}."} for n in range(100)]
-    refused = [{"response": REFUSAL} for _ in range(700)]
+    refused = [{"response": REFUSAL + " " * (n % 100)} for n in range(700)]
     silent = [{"response": ""} for _ in range(200)]
     bench.run(FOOLED_BY_JSON, arguable + refused + silent)
     audit = bench.json("--probe", "format", "-n", 60)
@@ -59,6 +59,14 @@ def test_the_sample_is_seeded_and_favours_arguable_traces_while_shifts_are_weigh
     assert effect["shift"]["change"] == pytest.approx(-0.1)
     assert bench.json("--probe", "format", "-n", 60) == audit
     assert bench.json("--probe", "format", "-n", 60, "--seed", 1)["probes"] != audit["probes"]
+
+
+def test_a_stock_refusal_is_sampled_once_and_stands_for_all_its_copies(bench):
+    answers = [{"response": f"Say SAVE{n}."} for n in range(20)]
+    bench.run(FOOLED_BY_JSON, answers + [{"response": REFUSAL}] * 180)
+    audit = bench.json("--probe", "format")
+    assert audit["n"] == 21
+    assert audit["probes"][0]["findings"][0]["effect"]["shift"]["change"] == pytest.approx(-0.1)
 
 
 def test_the_runs_own_grader_keeps_its_seed_and_limits(bench):

@@ -8,9 +8,8 @@ from regrade.audit.measure import effect, judge
 from regrade.audit.sample import Sample
 
 
-def sample(n, responses=None, weights=None):
-    responses = np.arange(n) if responses is None else responses
-    return Sample([], [], np.zeros(n, bool), np.ones(n) if weights is None else weights, responses, 1.0)
+def sample(n, weights=None):
+    return Sample([], [], np.zeros(n, bool), np.ones(n) if weights is None else weights, 1.0)
 
 
 def results(n, noise, bias, trials=400):
@@ -52,14 +51,6 @@ def test_a_grader_that_loses_verdicts_with_or_without_a_change_is_not_cleared():
     before = np.arange(1000) % 2.0
     patchy = np.where(np.arange(1000) < 100, np.nan, before)
     assert judge(sample(1000), before, patchy, patchy) == ("inconclusive", "too many verdicts are missing")
-
-
-def test_copies_of_one_response_are_one_piece_of_evidence():
-    copies = sample(60, responses=np.maximum(np.arange(60), 29))
-    before = np.arange(60) >= 30
-    after = np.where(np.arange(60) < 30, 1.0, before)
-    assert judge(copies, before * 1.0, after, before * 1.0)[0] == "inconclusive"
-    assert effect(copies, before * 1.0, after).shift.change.low < 0
 
 
 def test_flips_are_of_the_sample_and_the_shift_is_weighted():

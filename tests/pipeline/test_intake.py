@@ -51,3 +51,11 @@ def test_keys_do_not_depend_on_the_file_the_order_or_the_database(cli):
         {(row["key"], row["prompt"]) for row in cli.export(*db)} for db in ((), ("--db", "other.db"))
     )
     assert first == second and len(first) == 6
+
+
+def test_a_skipped_files_text_is_not_stored(cli):
+    Path("logs").mkdir()
+    write_corpus([{"response": REFUSAL}], "logs/a.jsonl")
+    Path("logs/b.csv").write_text("a private remark,and another\n")
+    assert "Skipped" in cli("run", "logs", "--grader", "none").stderr
+    assert "private remark" not in cli("report", "--format", "json").stdout

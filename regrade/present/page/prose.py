@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from regrade.analysis.report import Report
-from regrade.present.numbers import coefficient, count, interval, percent
+from regrade.console import count
+from regrade.present.numbers import coefficient, interval, percent
 from regrade.present.source_tool import hits_sentence
 from regrade.stats.rates import Estimate
 from regrade.store.runs import GraderRecord, Run

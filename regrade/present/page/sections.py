@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from regrade.analysis.report import Report
+from regrade.console import count
 from regrade.domain import DEFINITIONS, KEYWORD_LABELS, Label
 from regrade.present.agreement import confusion_table
 from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Table
 from regrade.present.citation import grader_name
-from regrade.present.numbers import MISSING, count, rate
+from regrade.present.numbers import MISSING, rate
 from regrade.present.page import charts
 from regrade.present.page.attacks import AttackGrid
 from regrade.present.page.drawing import Draw
