@@ -39,7 +39,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def prose(text: str) -> str:
-    return textwrap.fill(text, 115)
+    return textwrap.fill(text, 115, break_on_hyphens=False, break_long_words=False)
 
 
 def against_people(corpus: Path, graders: Sequence[str], db: Path) -> list:
