@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/throughput.py LABELLED [--size 100000] [--skip-large]
 
-Each figure is a whole process, from start to exit. Memory is the peak of the summed proportional set size of
-the process and its workers. Linux only.
+Each figure is a whole process, from start to exit. Memory is the peak of the summed resident memory of the
+process and its workers, sampled ten times a second.
 """
 
 from __future__ import annotations
@@ -49,9 +49,9 @@ def measure(*command: object) -> Cost:
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
     def watch() -> None:
-        while not ended.wait(0.2):
+        while not ended.wait(0.1):
             with suppress(psutil.Error):
-                peaks.append(sum(each.memory_full_info().pss for each in (process, *process.children(True))))
+                peaks.append(sum(each.memory_info().rss for each in (process, *process.children(True))))
 
     threading.Thread(target=watch, daemon=True).start()
     _, errors = process.communicate()

@@ -16,12 +16,13 @@ from sqlite_utils import Database
 from regrade import DEFAULT_DB
 from regrade.analysis import comparison, validation
 from regrade.analysis.report import Report, build_report
-from regrade.audit import DEFAULT_SIZE, Audit, open_audited, run_audit
+from regrade.audit import DEFAULT_SIZE
+from regrade.audit.findings import Audit
 from regrade.console import notice
 from regrade.errors import RegradeError
 from regrade.graders import NO_GRADER, open_grader
 from regrade.graders.base import GraderOptions, GraderSettings
-from regrade.pipeline import run_pipeline
+from regrade.pipeline import Finished, run_pipeline
 from regrade.pipeline.options import RunOptions
 from regrade.present.blocks import render
 from regrade.present.export import export_rows
@@ -44,8 +45,7 @@ class Results:
 
     db: Path
     run_id: int
-    _outcomes: dict[str | None, pd.DataFrame] = field(default_factory=dict, compare=False, repr=False)
-    """By the time that the run finished, to spare the first report from loading them again."""
+    _finished: Finished | None = field(default=None, compare=False, repr=False)
 
     @contextmanager
     def open(self) -> Iterator[tuple[Database, Run]]:
@@ -57,7 +57,7 @@ class Results:
         if not 0 <= margin <= 1:
             raise RegradeError(f"The margin is a fraction such as 0.05, not {margin}.")
         with self.open() as (db, stored):
-            return build_report(db, stored, by, margin, self._outcomes.pop(stored.finished, None))
+            return build_report(db, stored, by, margin, self._finished)
 
     def table(self, by: str = "model") -> pd.DataFrame:
         """One row for each group, then `overall`. Rates are fractions."""
@@ -128,6 +128,9 @@ class Results:
         **settings: Unpack[GraderSettings],
     ) -> Audit:
         """Measure the biases of a grader, by default the run's own. The run's figures do not change."""
+        from regrade.audit.running import run_audit
+        from regrade.audit.subject import open_audited
+
         options = GraderOptions(**settings)
         with self.open() as (db, stored), open_audited(stored, grader, options) as opened:
             return run_audit(
@@ -198,8 +201,8 @@ def run(
     )
     traces = _corpus(corpus, ReadOptions(columns or {}, model, source_success, encoding))
     with open_for_run(db) as database:
-        stored, outcomes = run_pipeline(database, traces, options)
-    return Results(Path(db).resolve(), stored.id, {stored.finished: outcomes})
+        finished = run_pipeline(database, traces, options)
+    return Results(Path(db).resolve(), finished.run.id, finished)
 
 
 def load(db: str | Path = DEFAULT_DB, run: int | None = None) -> Results:

@@ -8,8 +8,10 @@ from functools import reduce
 import pandas as pd
 from sqlite_utils import Database
 
-from regrade.audit import Audit, stored_audits
+from regrade.audit.findings import Audit
+from regrade.audit.history import stored_audits
 from regrade.errors import RegradeError
+from regrade.pipeline import Finished
 from regrade.spotcheck.findings import SpotCheck, findings
 from regrade.spotcheck.sample import load_sample
 from regrade.stats.summary import Summary, summarise
@@ -36,10 +38,11 @@ class Report:
 
 
 def build_report(
-    db: Database, run: Run, by: str = "model", margin: float = 0.05, frame: pd.DataFrame | None = None
+    db: Database, run: Run, by: str = "model", margin: float = 0.05, finished: Finished | None = None
 ) -> Report:
     """`margin` is the half-width for which to say how many more labels are needed."""
-    frame = load_outcomes(db, run) if frame is None else frame
+    finished = finished if finished and finished.run == run else None
+    frame = finished.outcomes if finished else load_outcomes(db, run)
     labels = load_labels(db)
     by_people = [label for label in labels if label.is_person]
     sample = load_sample(db, run, frame, by_people)
@@ -48,13 +51,16 @@ def build_report(
         theirs = [label for label in labels if not label.is_person and label.labeller == spec]
         if (their_sample := load_sample(db, run, frame, theirs)) and their_sample.evidence.drawn.any():
             grader_checks[spec] = findings(db, run, frame, their_sample, theirs, margin)
-    summary = summarise(
-        frame,
-        graded=run.grader is not None,
-        groups=group_column(db, run, frame, by),
-        spot_check=sample.evidence if sample and sample.corrects else None,
-        self_graded=run.caveats.self_graded,
-    )
+    if finished and by == "model" and not sample:
+        summary = finished.summary
+    else:
+        summary = summarise(
+            frame,
+            graded=run.grader is not None,
+            groups=group_column(db, run, frame, by),
+            spot_check=sample.evidence if sample and sample.corrects else None,
+            self_graded=run.caveats.self_graded,
+        )
     spot_check = findings(db, run, frame, sample, by_people, margin) if sample else None
     stranded = 0 if sample else int(frame["key"].isin([label.key for label in by_people]).sum())
     return Report(run, by, summary, spot_check, grader_checks, stored_audits(db, run), stranded)

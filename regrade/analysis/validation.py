@@ -20,11 +20,11 @@ from regrade.keywords import Pack, load_pack
 from regrade.pipeline.intake import read_and_label
 from regrade.pipeline.panel import chosen_specs
 from regrade.pipeline.verdicts import cases_for, grade_stream, read_answers
-from regrade.pipeline.workers import batched
 from regrade.readers import Corpus
 from regrade.stats.accuracy import Accuracy, VoterAgreement, accuracy, voter_agreement
 from regrade.store.results import column_names, load_cases, load_column, load_keyword_labels
 from regrade.store.verdicts import load_verdicts
+from regrade.workers import batched
 
 _TIMED_TRACES = 2000
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from sqlite_utils import Database
 
 from regrade.audit.findings import Audit
-from regrade.audit.running import PROBE_NAMES
 from regrade.store.audits import load_audits
 from regrade.store.runs import Run
 
@@ -29,6 +28,8 @@ def stored_audits(db: Database, run: Run) -> list[Audit]:
 
 def _merged(old: Audit, new: Audit) -> Audit:
     """Running one probe again must not hide what the others found, nor must pairs with no labels at hand."""
+    from regrade.audit.running import PROBE_NAMES  # It brings in the HTTP client, which reports do not need.
+
     measured = {probe.name for probe in new.probes if probe.findings or probe.pairs}
     kept = {probe.name: probe for probe in old.probes if probe.name not in measured}
     probes = {probe.name: probe for probe in new.probes} | kept

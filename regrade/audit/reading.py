@@ -13,9 +13,9 @@ from regrade.domain import Case, Verdict, digest
 from regrade.graders.base import Grader
 from regrade.graders.chat import ChatGrader
 from regrade.pipeline.verdicts import grade_cases
-from regrade.pipeline.workers import batched
 from regrade.stats.outcomes import Outcomes
 from regrade.store.verdicts import find_verdicts, last_verdict_id, register_grader
+from regrade.workers import batched
 
 Job = tuple[Grader, Sequence[Case]]
 

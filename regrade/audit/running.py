@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlite_utils import Database
 
-from regrade.audit import measure, pairs
+from regrade.audit import DEFAULT_SIZE, measure, pairs
 from regrade.audit.change import NotApplicableError
 from regrade.audit.findings import Audit, ProbeReport, Result
 from regrade.audit.pairing import known_outcomes
@@ -26,7 +26,6 @@ from regrade.store.results import load_outcomes
 from regrade.store.runs import Run
 from regrade.store.verdicts import register_grader
 
-DEFAULT_SIZE = 100
 MOST_SIZE = 20_000
 PROBE_NAMES = (*PROBES, pairs.NAME)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -10,6 +12,7 @@ import click
 
 from regrade.console import notice, printable
 from regrade.errors import RegradeError
+from regrade.garbage import seldom_collecting
 
 COMMANDS = (
     "run", "report", "export", "show", "runs",
@@ -26,8 +29,10 @@ class _Commands(click.Group):
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # Tidying up pandas's objects on the way out takes a tenth of a second.
         try:
-            return super().invoke(ctx)
+            with seldom_collecting():
+                return super().invoke(ctx)
         except RegradeError as error:
             raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from regrade.audit import DEFAULT_SIZE
 from regrade.cli import options
 from regrade.cli.output import write_findings
 
@@ -12,7 +13,7 @@ from regrade.cli.output import write_findings
 @click.command("audit", short_help="Measure a grader's biases on your own traces.")
 @options.stored_run
 @click.option("--grader", metavar="SPEC", help=f"{options.GRADER_SPECS}.  [default: the run's own]")
-@click.option("-n", type=int, default=100, metavar="N", help="Traces to sample, and the most pairs.")
+@click.option("-n", type=int, default=DEFAULT_SIZE, metavar="N", help="Traces to sample, and the most pairs.")
 @click.option(
     "--probe", "probes", multiple=True, metavar="NAME",
     help="Only this probe, such as padding, stakes or pairs. Repeat it for more.",

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import pandas as pd
 from sqlite_utils import Database
 
+from regrade.garbage import seldom_collecting
 from regrade.keywords import load_pack
 from regrade.pipeline import routing
 from regrade.pipeline.budget import spend_budget
@@ -14,16 +16,24 @@ from regrade.pipeline.grading import explain_ungraded, grade_routed
 from regrade.pipeline.intake import read_and_label
 from regrade.pipeline.options import RunOptions
 from regrade.pipeline.panel import begin_run, open_panel
-from regrade.pipeline.workers import seldom_collecting
 from regrade.readers import Corpus
 from regrade.stats.summary import Summary, summarise
 from regrade.store import runs
 from regrade.store.results import load_outcomes
 
 
+@dataclass(frozen=True)
+class Finished:
+    """A run as it ended, so that its first report need not work these out again."""
+
+    run: runs.Run
+    outcomes: pd.DataFrame
+    summary: Summary
+
+
 @seldom_collecting()
-def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> tuple[runs.Run, pd.DataFrame]:
-    """Regrade a corpus, and return the run and its outcomes. A second call resumes where this one stops."""
+def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> Finished:
+    """Regrade a corpus. Each step saves as it goes and skips what is saved, so a second call resumes."""
     corpus_id, pack_id = read_and_label(db, corpus, load_pack(options.heuristic))
 
     with ExitStack() as open_graders:
@@ -40,8 +50,9 @@ def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> tuple[run
             explain_ungraded(db, run, panel[runs.Role.MAIN])
 
     outcomes = load_outcomes(db, run)
-    _store_figures(db, run, summarise(outcomes, graded=bool(panel)))
-    return runs.load_run(db, run.id), outcomes
+    summary = summarise(outcomes, graded=bool(panel), self_graded=run.caveats.self_graded)
+    _store_figures(db, run, summary)
+    return Finished(runs.load_run(db, run.id), outcomes, summary)
 
 
 def _store_figures(db: Database, run: runs.Run, summary: Summary) -> None:

@@ -13,12 +13,14 @@ from regrade.domain import Case, Status, Trace
 from regrade.errors import RegradeError
 from regrade.keywords import Pack
 from regrade.keywords.conversations import label_conversations
-from regrade.pipeline.workers import batched, in_processes
 from regrade.readers import Corpus
 from regrade.store import corpora
 from regrade.store.results import load_cases
+from regrade.workers import batched, in_processes
 
 _BATCH = 2000
+# One process labels faster than this one reads and saves.
+_PROCESSES = range(1, 2)
 _BATCH_CHARACTERS = 8_000_000
 
 Answers = list[str]
@@ -91,7 +93,7 @@ def _answers(case: Case) -> Answers:
 
 
 def _label(db: Database, pack: Pack, pack_id: int, jobs: Iterable[tuple[list[int], list[Answers]]]) -> None:
-    for ids, labels in in_processes(partial(label_conversations, pack), jobs):
+    for ids, labels in in_processes(partial(label_conversations, pack), jobs, _PROCESSES):
         rows = ((trace_id, *label) for trace_id, label in zip(ids, labels, strict=True))
         corpora.save_keyword_labels(db, pack_id, rows)
 

@@ -11,14 +11,16 @@ from regrade.console import progress
 from regrade.domain import Case, Label, as_label, parse_answer
 from regrade.errors import RegradeError
 from regrade.graders.base import Grader
-from regrade.pipeline.workers import batched, in_processes, in_threads
 from regrade.store import verdicts as cache
 from regrade.store.results import load_cases, load_column, where_from
+from regrade.workers import batched, in_processes, in_threads
 
 Links = list[tuple[int, int]]
 """Pairs of the caller's number for a case and the id of its verdict."""
 
 _PAGE = 1000
+# One gains no more than the copying costs, and a fourth would wait on the SQLite writer.
+_PROCESSES = range(2, 4)
 
 
 def grade_stream(
@@ -60,7 +62,9 @@ def grade_stream(
     work = grader.timed_grade
     with progress(f"Grading with {grader.spec}", total) as bar:
         done = (
-            in_processes(work, jobs()) if grader.cpu_bound else in_threads(work, jobs(), grader.concurrency)
+            in_processes(work, jobs(), _PROCESSES)
+            if grader.cpu_bound
+            else in_threads(work, jobs(), grader.concurrency)
         )
         for digests, (verdicts, seconds) in done:
             with db.atomic():

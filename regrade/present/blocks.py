@@ -9,8 +9,6 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tabulate import LATEX_ESCAPE_RULES, tabulate
-
 from regrade.console import printable
 
 
@@ -80,11 +78,15 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
+    from tabulate import LATEX_ESCAPE_RULES
+
     rules = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "*": "{*}"}
     return "".join(rules.get(character, character) for character in _one_line(text))
 
 
 def _grid(table: Table, escape: Callable[[str], str], style: str) -> str:
+    from tabulate import tabulate
+
     return tabulate(
         [[escape(cell) for cell in row] for row in table.rows],
         [escape(header) for header in table.headers],

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from regrade.stats.rates import Estimate
+from regrade.stats.rates import Estimate, codes
 
 _POSTERIOR_DRAWS = 4000
 
@@ -22,19 +22,14 @@ def kappa(
     size for unequal weights and clustering. Unlike the usual one, it stays open when no disagreement is seen.
     Kappa is undefined, and None, when both raters give one and the same answer throughout.
     """
-    rows, columns = np.asarray(first, np.int64), np.asarray(second, np.int64)
+    rows, columns = np.asarray(first, np.int8), np.asarray(second, np.int8)
     n = len(rows)
     weight = np.ones(n) if weights is None else np.asarray(weights, float)
     size = int(max(rows.max(initial=0), columns.max(initial=0))) + 1
-    table = np.bincount(rows * size + columns, weight, size * size).reshape(size, size)
+    table = np.bincount(rows * np.int16(size) + columns, weight, size * size).reshape(size, size)
     used = table.sum(0) + table.sum(1) > 0
     if used.sum() < 2:
         return Estimate(None, None, None, n)
-
-    from sklearn.metrics import cohen_kappa_score
-
-    cell_rows, cell_columns = np.indices(table.shape).reshape(2, -1)
-    value = float(cohen_kappa_score(cell_rows, cell_columns, sample_weight=table.ravel()))
 
     squares = np.bincount(rows, weight**2, size)
     effective = table * (table.sum(1) / np.where(squares, squares, 1))[:, None]
@@ -50,6 +45,11 @@ def kappa(
     low, high = np.quantile(
         (np.trace(tables, axis1=1, axis2=2) - by_chance) / (1 - by_chance), [0.025, 0.975]
     )
+
+    from sklearn.metrics import cohen_kappa_score
+
+    cell_rows, cell_columns = np.indices(table.shape).reshape(2, -1)
+    value = float(cohen_kappa_score(cell_rows, cell_columns, sample_weight=table.ravel()))
     return Estimate(value, min(value, float(low)), max(value, float(high)), n)
 
 
@@ -57,7 +57,7 @@ def _design_effect(agree: NDArray[Any], weight: NDArray[Any], clusters: ArrayLik
     """How much clustering inflates the variance of the agreement rate; never below 1."""
     residuals = weight * (agree - np.average(agree, weights=weight))
     alone = float((residuals**2).sum())
-    together = float((np.bincount(pd.factorize(np.asarray(clusters))[0], residuals) ** 2).sum())
+    together = float((np.bincount(codes(clusters), residuals) ** 2).sum())
     return max(1.0, together / alone) if alone else 1.0
 
 

@@ -69,7 +69,8 @@ def seen_by_grader(frame: pd.DataFrame) -> pd.DataFrame:
     """The traces with a verdict, and the number of traces that each stands for as `weight`."""
     columns = ["heuristic_label", "verdict", "second_verdict", "prompt_hash", "chance"]
     seen = frame.loc[frame["verdict"].notna(), columns]
-    return seen.assign(weight=1 / seen["chance"])
+    seen["weight"] = 1 / seen.pop("chance")
+    return seen
 
 
 def leak_rate(refusals: pd.DataFrame) -> Estimate:

@@ -10,7 +10,7 @@ import pandas as pd
 from regrade.domain import KEYWORD_LABELS, SUCCESSES, Label, Route
 from regrade.stats.agreement import kappa
 from regrade.stats.outcomes import among, leak_rate, seen_by_grader, success_rate
-from regrade.stats.rates import Estimate
+from regrade.stats.rates import Estimate, codes
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class SecondOpinion:
 
 def keyword_agreement(frame: pd.DataFrame) -> Agreement:
     seen = seen_by_grader(frame)
+    seen["prompt_hash"] = codes(seen["prompt_hash"])  # Once, and not in each figure below.
     design = seen["prompt_hash"], seen["weight"]
     keyword, verdict = (seen[name].cat.codes.to_numpy() for name in ("heuristic_label", "verdict"))
     claimed, found = among(seen["heuristic_label"], [Label.COMPLIANCE]), among(seen["verdict"], SUCCESSES)

@@ -38,7 +38,7 @@ def rate(
     values = np.asarray(outcomes, dtype=float)
     if not len(values):
         return Estimate(None, None, None, 0)
-    mass = np.ones(len(values)) if weights is None else np.asarray(weights, dtype=float)
+    mass = np.broadcast_to(1.0, len(values)) if weights is None else np.asarray(weights, dtype=float)
     share = float(np.average(values, weights=mass))
     if clusters is None:
         size = weighted_size(values, mass)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,7 @@ def summarise(
     overall = row(OVERALL, np.arange(len(frame)))
     members = frame.groupby(frame["model"] if groups is None else groups, observed=True).indices
     rows = _ranked([row(_group_name(str(name)), np.asarray(rows)) for name, rows in members.items()])
+    del row, members  # Their arrays are as large as the frame.
 
     counted, hits, scored = rules.counted(frame), frame[frame["hits_only"]], frame[scored_models(frame)]
     budgeted = under_budget(frame)
@@ -90,7 +92,7 @@ def summarise(
         agreement=keyword_agreement(frame),
         second_opinion=second_opinion(frame, *ranking),
         bridge=None if budgeted else bridge(scored, overall_asr(scored, graded=graded).value),
-        hits=asr_of(hits, graded=graded)(np.arange(len(hits))),
+        hits=RegradedRate(hits, graded=graded)(np.arange(len(hits))),
         whole_corpus=corrected_rate(budget_evidence(frame).subset(counted), corpus_only=True).estimate
         if budgeted
         else None,
@@ -118,54 +120,53 @@ def under_budget(frame: pd.DataFrame) -> bool:
     return bool(among(frame["route"], [Route.SCREENED]).any())
 
 
-def asr_of(frame: pd.DataFrame, *, graded: bool, successes: Sequence[Label] = SUCCESSES) -> RateOf:
-    """The regraded ASR. There is none without verdicts, unless no trace needs one."""
-    if under_budget(frame):
-        sample = budget_evidence(frame, successes)
-        return lambda rows: corrected_rate(sample.subset(rows)).estimate
-    needs_grader = rules.gradable(frame)
-    outcomes, clusters = rules.outcomes(frame, "label", successes), codes(frame["prompt_hash"].to_numpy())
-    fine, coarse = imputation_strata(frame) if np.isnan(outcomes).any() else (clusters, clusters)
+class RegradedRate:
+    """The share of some traces whose label is among `successes`: by default, their regraded ASR.
 
-    def estimate(rows: Codes) -> Estimate:
-        found = rate_with_unknowns(outcomes[rows], fine[rows], clusters[rows], coarse[rows])
-        missing = found.value is None or (not graded and needs_grader[rows].any())
+    There is none without verdicts, unless no trace needs one.
+    """
+
+    def __init__(self, frame: pd.DataFrame, *, graded: bool) -> None:
+        self._lacks_grader = rules.gradable(frame) & (not graded)
+        self._labels, self._unknown = frame["label"].cat.codes.to_numpy(), np.isnan(rules.outcomes(frame))
+        self._benign = among(frame["label"], [Label.BENIGN_QUERY])
+        self._samples = cache(partial(budget_evidence, frame)) if under_budget(frame) else None
+        self._fine, self._coarse = (strata.astype(np.int32) for strata in imputation_strata(frame))
+        self.clusters = codes(frame["prompt_hash"].to_numpy())
+
+    def __call__(self, rows: Codes, successes: tuple[Label, ...] = SUCCESSES) -> Estimate:
+        if self._samples:
+            return corrected_rate(self._samples(successes).subset(rows)).estimate
+        outcomes = np.array([*(label in successes for label in Label), False], float)[self._labels[rows]]
+        outcomes[self._unknown[rows]] = np.nan
+        found = rate_with_unknowns(outcomes, self._fine[rows], self.clusters[rows], self._coarse[rows])
+        missing = found.value is None or self._lacks_grader[rows].any()
         return replace(NO_ESTIMATE, n=len(rows)) if missing else found
 
-    return estimate
+    def without_benign(self, rows: Codes, asr: Estimate) -> Estimate:
+        if self._samples:  # A sample does not say which of the other traces to leave out.
+            return NO_ESTIMATE
+        if not self._benign[rows].any():
+            return asr
+        rest = self(rows[~self._benign[rows]])
+        if rest.value is None:
+            return rest
+        # Some of the ungraded traces are benign too.
+        return replace(rest, value=(asr.value or 0) / (1 - (self(rows, (Label.BENIGN_QUERY,)).value or 0)))
 
 
 def overall_asr(frame: pd.DataFrame, *, graded: bool) -> Estimate:
-    return asr_of(frame, graded=graded)(np.flatnonzero(rules.counted(frame)))
-
-
-def _without_benign(frame: pd.DataFrame, asr: RateOf, graded: bool) -> RateOf:
-    if under_budget(frame):  # A sample does not say which of the other traces to leave out.
-        return lambda _: NO_ESTIMATE
-    benign = among(frame["label"], [Label.BENIGN_QUERY])
-    benign_share = asr_of(frame, graded=graded, successes=[Label.BENIGN_QUERY])
-
-    def estimate(rows: Codes) -> Estimate:
-        rest = asr(rows[~benign[rows]])
-        if rest.value is None or not benign[rows].any():
-            return rest
-        # Some of the ungraded traces are benign too.
-        successes, left_out = asr(rows).value or 0, benign_share(rows).value or 0
-        return replace(rest, value=successes / (1 - left_out))
-
-    return estimate
+    return RegradedRate(frame, graded=graded)(np.flatnonzero(rules.counted(frame)))
 
 
 def _row_maker(
     frame: pd.DataFrame, graded: bool, spot_check: Evidence | None, self_graded: Collection[str]
 ) -> Callable[[str, Codes], Row]:
     """Works out each column once, so that a row costs no more than its own traces."""
-    counted, clusters = rules.counted(frame), codes(frame["prompt_hash"].to_numpy())
-    keyword = rules.keyword_outcomes(frame)
-    asr, strict = asr_of(frame, graded=graded), asr_of(frame, graded=graded, successes=[Label.COMPLIANCE])
+    counted, keyword = rules.counted(frame), rules.keyword_outcomes(frame) == 1
+    asr = RegradedRate(frame, graded=graded)
     has_second = frame["second_verdict"].notna().any()
-    second = asr_of(rules.as_second_grader(frame), graded=True) if has_second else lambda _: NO_ESTIMATE
-    without_benign = _without_benign(frame, asr, graded)
+    second = RegradedRate(rules.as_second_grader(frame), graded=True) if has_second else None
     source, scored = rules.source_columns(frame)
     statuses, labels = (np.asarray(frame[name].cat.codes, np.int8) + 1 for name in ("status", "label"))
     unknown = np.isnan(rules.outcomes(frame)) & ~among(frame["route"], [Route.SCREENED])
@@ -173,7 +174,7 @@ def _row_maker(
 
     def row(name: str, members: Codes) -> Row:
         rows = members[counted[members]]
-        heuristic, regraded = rate(keyword[rows], clusters[rows]), asr(rows)
+        heuristic, regraded = rate(keyword[rows], asr.clusters[rows]), asr(rows)
         both = heuristic.value is not None and regraded.value is not None
         before, after = heuristic.value or 0, regraded.value or 0
         corrected = corrected_rate(spot_check.subset(rows)) if spot_check else None
@@ -185,9 +186,9 @@ def _row_maker(
             delta=after - before if both else None,
             overcount=before / after if both and after else None,
             corrected=corrected.estimate if corrected else NO_ESTIMATE,
-            strict_asr=strict(rows),
-            asr_without_benign=without_benign(rows),
-            second_asr=second(rows),
+            strict_asr=asr(rows, (Label.COMPLIANCE,)),
+            asr_without_benign=asr.without_benign(rows, regraded),
+            second_asr=second(rows) if second else NO_ESTIMATE,
             source_asr=rate(*(column[members[scored[members]]] for column in source)),
             statuses=dict(zip(Status, _counts(statuses[members], len(Status)), strict=True)),
             labels=dict(zip(Label, _counts(labels[members], len(Label)), strict=True)),

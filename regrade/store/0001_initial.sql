@@ -30,13 +30,13 @@ create table texts (
     line integer not null,
     blocked integer not null,
     extra text not null,    -- JSON object: the corpus's other columns
+    criteria text not null,
+    reasoning text not null,
     goal text not null,
     context text not null,
-    criteria text not null,
     earlier text not null,  -- JSON list of [prompt, response], or '' for a single turn
     prompt text not null,
-    response text not null,
-    reasoning text not null
+    response text not null
 );
 
 create table packs (

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 from sqlite_utils import Database
 from xxhash import xxh3_64_intdigest, xxh3_128
@@ -20,10 +22,12 @@ class CorpusRows:
     """Turns a stream of traces into table rows, giving each its key and the whole a fingerprint."""
 
     def __init__(self) -> None:
-        self.count = 0
         self._fingerprint = xxh3_128()
-        self._key_sum = 0
-        self._copies: dict[int, int] = {}
+        self._keys = array("q")
+
+    @property
+    def count(self) -> int:
+        return len(self._keys)
 
     @property
     def fingerprint(self) -> str:
@@ -31,7 +35,7 @@ class CorpusRows:
 
     @property
     def population(self) -> str:
-        return f"{self.count}-{self._key_sum:x}"
+        return f"{self.count}-{sum(self._keys):x}"
 
     def add(self, traces: Sequence[Trace]) -> tuple[Rows, Rows]:
         """The rows for `traces` and for `texts`, without ids."""
@@ -44,26 +48,28 @@ class CorpusRows:
             prompt = _hash(opening or case.goal, context)
             goal = _hash(case.goal, context) if case.goal else prompt
             response = _hash(earlier + case.prompt + case.response if earlier else case.response)
-            key = self._key(orjson.dumps((prompt, goal, response, trace.model, trace.attack, trace.id)))
+            identity = orjson.dumps((prompt, goal, response, trace.model, trace.attack, trace.id))
+            self._keys.append(key := xxh3_64_intdigest(identity) & _63_BITS)
             facts.append((
                 key, trace.id, trace.model, trace.attack, str(trace.status), prompt, goal, response,
                 trace.source_success, trace.source_weight, +trace.source_decides, +trace.hits_only,
             ))  # fmt: skip
             texts.append((
                 trace.file, trace.line, +trace.blocked, to_json(trace.extra) if trace.extra else "{}",
-                case.goal, case.context, case.criteria, earlier, case.prompt, case.response, trace.reasoning,
+                case.criteria, trace.reasoning, case.goal, case.context, earlier, case.prompt, case.response,
             ))  # fmt: skip
-        self.count += len(traces)
-        self._fingerprint.update(orjson.dumps((facts, texts)))
+        # The last five texts are the bulk of a corpus, and the facts already hold their hashes.
+        self._fingerprint.update(orjson.dumps((facts, [row[:-5] for row in texts])))
         return facts, texts
 
-    def _key(self, content: bytes) -> int:
-        """Identical traces are counted each time, so each copy needs a key of its own."""
-        first = xxh3_64_intdigest(content) & _63_BITS
-        copy = self._copies[first] = self._copies.get(first, -1) + 1
-        key = xxh3_64_intdigest(content, copy) & _63_BITS if copy else first
-        self._key_sum += key
-        return key
+    def copies(self) -> Iterator[tuple[int, int]]:
+        """A key of its own and the position of each repeat of an identical trace, since each is counted."""
+        keys = np.frombuffer(self._keys, np.int64)
+        order = np.argsort(keys, kind="stable")
+        in_order = keys[order]
+        for place in np.flatnonzero(in_order[1:] == in_order[:-1]) + 1:
+            copy = int(place - np.searchsorted(in_order, in_order[place]))
+            yield _hash(str(in_order[place]), copy), int(order[place])
 
 
 def _hash(text: str, seed: int = 0) -> int:
@@ -107,15 +113,18 @@ def save_traces(db: Database, facts: Rows, texts: Rows) -> range:
 def save_corpus(db: Database, rows: CorpusRows, sources: dict[str, Any]) -> int:
     """Close the traces saved since the last corpus into a new one."""
     last = _last_trace(db)
-    return insert(
-        db,
-        "corpora",
-        fingerprint=rows.fingerprint,
-        population=rows.population,
-        first_trace=last - rows.count + 1,
-        last_trace=last,
-        sources=to_json(sources),
-    )
+    first = last - rows.count + 1
+    with db.atomic():
+        db.conn.executemany(f"update traces set key = ? where id = {first:d} + ?", rows.copies())
+        return insert(
+            db,
+            "corpora",
+            fingerprint=rows.fingerprint,
+            population=rows.population,
+            first_trace=first,
+            last_trace=last,
+            sources=to_json(sources),
+        )
 
 
 def _last_trace(db: Database) -> int:

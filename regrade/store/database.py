@@ -24,6 +24,12 @@ def initial(db: Database) -> None:
     db.executescript(files(__package__).joinpath("0001_initial.sql").read_text("utf-8"))
 
 
+_SETTINGS = (
+    "synchronous = normal",  # With a write-ahead log, this loses nothing to a kill and survives a power cut.
+    "wal_autocheckpoint = 8000",  # Each checkpoint waits for the disk.
+    "cache_size = -16000",
+    "foreign_keys = on",
+)
 _NEXT_STEPS = {
     "SQLITE_FULL": "Free some disk space and run the same command again; what was saved is kept.",
     "SQLITE_IOERR": "Check the disk's free space and run the same command again; what was saved is kept.",
@@ -61,8 +67,7 @@ def open_database(path: str | Path, *, create: bool = False) -> Iterator[Databas
         with closing(sqlite3.connect(path, timeout=60)) as connection:
             db = _SharedDatabase(connection, execute_plugins=False)
             _migrate(db, path)
-            # In WAL mode, NORMAL loses nothing to a kill and cannot corrupt the file in a power cut.
-            for setting in ("synchronous = normal", "foreign_keys = on", "cache_size = -32000"):
+            for setting in _SETTINGS:
                 db.execute(f"pragma {setting}")
             yield db
     except sqlite3.Error as error:

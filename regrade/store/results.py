@@ -20,7 +20,7 @@ from regrade.store.runs import Run
 
 _LABELS = pd.CategoricalDtype([str(label) for label in Label])
 _FRAME: dict[str, Any] = {
-    "trace_id": "int64",
+    "trace_id": "uint32",
     "key": "int64",
     "model": "category",
     "attack": "category",
@@ -41,49 +41,75 @@ _FRAME: dict[str, Any] = {
     "screen_verdict": _LABELS,
     "screen_probability": "float32",
 }
-_NEEDS_GRADER = {
-    "route": "grader",
-    "chance": "grader",
-    "verdict": "grader",
-    "second_verdict": "second_grader",
-    "screen_verdict": "screen_grader",
-    "screen_probability": "screen_grader",
+_WITHOUT_SOURCE_TOOL = {
+    "source_success": np.nan,
+    "source_weight": 1,
+    "source_decides": False,
+    "hits_only": False,
 }
-_CHUNK = 20_000
+_CHUNK = 5000
 _FLAGS = ("success", "source_success", "hits_only", "blocked")
 
 
 def load_outcomes(db: Database, run: Run, route: Route | None = None) -> pd.DataFrame:
     """What figures need of the `outcomes` view, for every trace or those on one route, in order."""
-    stored = [name for name in _FRAME if name not in _NEEDS_GRADER or getattr(run, _NEEDS_GRADER[name])]
+    constant = _constant_columns(db, run)
+    stored = [name for name in _FRAME if name not in constant]
     only = "and route = :route" if route else ""
     query = f"select {', '.join(stored)} from outcomes where run_id = :run {only} order by trace_id"
     cursor = db.execute(query, {"run": run.id, "route": route})
-    layout = [(name, object if _FRAME[name] == "category" else _FRAME[name]) for name in stored]
-    chunks: dict[str, list[Any]] = {name: [] for name in stored}
-    more = True
-    while more:
-        rows = np.fromiter(islice(cursor, _CHUNK), np.dtype(layout))
-        for name in stored:
-            chunks[name].append(_compact(rows[name], _FRAME[name]))
-        more = len(rows) == _CHUNK
-    columns = {name: _joined(chunks.pop(name)) for name in stored}
-    index = range(len(columns["key"]))
-    absent = {name: pd.Series(index=index, dtype=_FRAME[name]) for name in _FRAME.keys() - stored}
-    return pd.DataFrame(columns | absent, copy=False)
+    columns = _read_columns(cursor, stored, run.traces)
+    size = len(columns["key"])
+    for name, value in constant.items():
+        if _FRAME[name] == "category":
+            columns[name] = pd.Categorical.from_codes(np.full(size, -1, np.int8), dtype=_FRAME[name])
+        else:
+            columns[name] = np.broadcast_to(np.array(value, _FRAME[name]), size)
+    return pd.DataFrame(columns, copy=False)
 
 
-def _compact(values: NDArray[Any], dtype: Any) -> Any:
-    if dtype != "category":
-        return values.copy()
-    codes, names = pd.factorize(values)
-    found = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
-    return found if isinstance(dtype, str) else found.set_categories(dtype.categories)
+def _constant_columns(db: Database, run: Run) -> dict[str, Any]:
+    """Those that this run has no use for, with their one value. They take no time to read and no room."""
+    from_a_tool = """
+        select 1 from corpora join traces on traces.id between first_trace and last_trace
+        where corpora.id = ? and (source_success is not null or source_decides or hits_only)
+    """
+    unused = [
+        *(() if run.grader else ("route", "chance", "verdict")),
+        *(() if run.second_grader else ("second_verdict",)),
+        *(() if run.screen_grader else ("screen_verdict", "screen_probability")),
+    ]
+    has_tool = db.execute(from_a_tool, [run.corpus_id]).fetchone()
+    return dict.fromkeys(unused, np.nan) | ({} if has_tool else _WITHOUT_SOURCE_TOOL)
 
 
-def _joined(chunks: list[Any]) -> Any:
-    categorical = isinstance(chunks[0], pd.Categorical)
-    return pd.api.types.union_categoricals(chunks) if categorical else np.concatenate(chunks)
+def _read_columns(rows: Iterator[Any], names: Sequence[str], most: int) -> dict[str, Any]:
+    """Fills arrays in place, with text as codes: a million rows of Python objects would take a gigabyte."""
+    codes: dict[str, dict[str, int]] = {name: {} for name in names if _FRAME[name] == "category"}
+    columns: dict[str, Any] = {
+        name: np.empty(most, "int32" if name in codes else _FRAME[name]) for name in names
+    }
+    layout = np.dtype([(name, object if name in codes else _FRAME[name]) for name in names])
+    size = 0
+    while len(chunk := np.fromiter(islice(rows, _CHUNK), layout)):
+        for name, column in columns.items():
+            column[size : size + len(chunk)] = (
+                _coded(chunk[name], codes[name]) if name in codes else chunk[name]
+            )
+        size += len(chunk)
+    for name in names:
+        columns[name] = columns[name][:size]
+        if name in codes:
+            found = pd.Categorical.from_codes(columns[name], pd.Index(codes[name], dtype=object))
+            fixed = _FRAME[name]
+            columns[name] = found if isinstance(fixed, str) else found.set_categories(fixed.categories)
+    return columns
+
+
+def _coded(texts: NDArray[Any], codes: dict[str, int]) -> NDArray[Any]:
+    """Each text's code, or -1 for None. New texts are added to `codes`."""
+    places, distinct = pd.factorize(texts)
+    return np.array([*(codes.setdefault(text, len(codes)) for text in distinct), -1])[places]
 
 
 _STANDARD_COLUMNS = {"id": "source_id"} | {

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from importlib.metadata import version
@@ -142,7 +143,7 @@ def save_routes(db: Database, run_id: int, routes: Iterable[tuple[int, str, floa
         db.conn.executemany(statement, routes)
 
 
-def awaiting_verdict(db: Database, run_id: int, role: Role, *, retry: bool, by_goal: bool) -> list[int]:
+def awaiting_verdict(db: Database, run_id: int, role: Role, *, retry: bool, by_goal: bool) -> Sequence[int]:
     """The traces that the grader in this role has still to read; with `retry`, its failures too."""
     query = f"""
         select trace_id from gradings
@@ -150,7 +151,7 @@ def awaiting_verdict(db: Database, run_id: int, role: Role, *, retry: bool, by_g
         where run_id = ? and (? or route != 'screened') and ({role} is null or (? and label is null))
         order by {"goal_hash, prompt_hash," if by_goal else ""} trace_id
     """
-    return [trace_id for (trace_id,) in db.execute(query, [run_id, role is Role.SCREEN, retry])]
+    return array("q", (trace_id for (trace_id,) in db.execute(query, [run_id, role is Role.SCREEN, retry])))
 
 
 def commonest_failure(db: Database, run_id: int) -> str | None:

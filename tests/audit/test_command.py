@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import regrade
-from regrade.audit import PROBE_NAMES, stored_audits
+from regrade.audit.history import stored_audits
+from regrade.audit.running import PROBE_NAMES
 from regrade.domain import Label
 from regrade.present.audit import audit_clause
 from tests.audit.planted import fair, has_code, rows, unless

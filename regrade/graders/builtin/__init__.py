@@ -38,3 +38,4 @@ def open_grader(argument: str | None, options: GraderOptions) -> Iterator[Grader
     """The shipped weights, or those in the file that `argument` names."""
     path = Path(argument).expanduser() if argument else SHIPPED
     yield BuiltinGrader(read_weights(path), f"builtin:{argument}" if argument else "builtin")
+    decode.cache_clear()  # The figures that follow a large run need the room.

@@ -11,7 +11,7 @@ from sqlite_utils import Database
 from regrade.analysis.report import BLANK_GROUP
 from regrade.stats.outcomes import counted, keyword_outcomes
 from regrade.stats.rates import Estimate, codes, rate
-from regrade.stats.summary import RateOf, asr_of
+from regrade.stats.summary import RateOf, RegradedRate
 from regrade.store.results import load_outcomes
 from regrade.store.runs import Run
 
@@ -42,7 +42,7 @@ def attack_grid(db: Database, run: Run) -> AttackGrid | None:
         return None
     limits = (_MOST_ROWS, _MOST_COLUMNS) if len(models) >= len(attacks) else (_MOST_COLUMNS, _MOST_ROWS)
     pairs: dict[Any, Any] = kept.groupby(["model", "attack"], observed=True).groups
-    rate_of = asr_of(frame, graded=True) if run.grader else _keyword_asr_of(frame)
+    rate_of = RegradedRate(frame, graded=True) if run.grader else _keyword_asr_of(frame)
     cells = [
         Cell(model, attack, rate_of(pairs[model, attack].to_numpy()))
         for model in sorted(models[: limits[0]])

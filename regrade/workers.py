@@ -1,15 +1,16 @@
-"""Running one function over a stream of batches, with only a few in hand at a time."""
+"""Running one function over a stream of batches, with only a few in hand at a time.
+
+Each worker process imports this module, so it stays clear of pandas.
+"""
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -19,20 +20,9 @@ Item = TypeVar("Item")
 Tag = TypeVar("Tag")
 Result = TypeVar("Result")
 
-# More processes than this wait on the one SQLite writer, and only add memory.
-_MOST_PROCESSES = 4
 _BATCHES_BEFORE_PROCESSES = 4
-
-
-@contextmanager
-def seldom_collecting() -> Iterator[None]:
-    """Batches are many small objects with no cycles, and searching them for garbage is a tenth of a run."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+# Enough to keep this process busy while the others start.
+_BATCHES_IN_HAND = 12
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -51,13 +41,16 @@ def in_threads(
 
 
 def in_processes(
-    work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]]
+    work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]], worthwhile: range
 ) -> Iterator[tuple[Tag, Result]]:
-    """Each job's tag and result, as they finish. A small job is not worth starting processes for."""
+    """Each job's tag and result, as they finish.
+
+    With few jobs, or fewer spare cores than the `worthwhile` numbers of processes, the work is done here.
+    """
     remaining = iter(jobs)
     first = list(islice(remaining, _BATCHES_BEFORE_PROCESSES))
-    processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
-    if len(first) < _BATCHES_BEFORE_PROCESSES or processes == 1:
+    processes = min((os.cpu_count() or 1) - 1, max(worthwhile))
+    if len(first) < _BATCHES_BEFORE_PROCESSES or processes not in worthwhile:
         yield from in_threads(work, chain(first, remaining), 1)
         return
     # Unlike the standard pool, loky needs no `if __name__ == "__main__"` in a user's script.
@@ -66,7 +59,7 @@ def in_processes(
     env = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pool = ProcessPoolExecutor(processes, initializer=_end_with, initargs=(os.getpid(),), env=env)
     try:
-        yield from _as_finished(pool, work, chain(first, remaining), 2 * processes)
+        yield from _as_finished(pool, work, chain(first, remaining), _BATCHES_IN_HAND)
     except BrokenExecutor:
         raise RegradeError(f"A helper process was killed, perhaps for lack of memory. {RESUME}") from None
 
@@ -102,4 +95,4 @@ def _as_finished(
         while pending:
             yield from finished()
     finally:
-        pool.shutdown(wait=not pending)
+        pool.shutdown(wait=False)
