@@ -43,7 +43,7 @@ LABELLED_FOLDER = "$(or $(LABELLED),$(error Name the labelled corpora: make $@ L
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/throughput.py $(LABELLED_FOLDER)
 	$(BIN)/python benchmarks/browse.py $(LABELLED_FOLDER)
-	$(BIN)/python benchmarks/coverage.py $(LABELLED_FOLDER) --seed 1000
+	$(BIN)/python benchmarks/coverage.py $(LABELLED_FOLDER) --seed 1000 --peers "$$($(BIN)/python benchmarks/peer.py estimators)"
 	.ci/servers $(BIN)/python benchmarks/llm_speed.py $(LABELLED_FOLDER)
 	.ci/servers $(BIN)/python -m benchmarks.faults
 
