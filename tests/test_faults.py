@@ -137,11 +137,25 @@ def test_ctrl_c_in_the_keyword_stage_prints_no_traceback_from_any_process(cli, s
 def test_helper_processes_killed_by_the_system_give_a_plain_error(cli, start, large):
     command, expected = large
     run = start(*command)
-    for child in caught_writing(run, "verdicts"):
-        if "resource_tracker" not in " ".join(child.cmdline()):
-            child.kill()
+
+    def workers():
+        return [
+            child
+            for child in psutil.Process(run.pid).children()
+            if "LokyProcess" in " ".join(child.cmdline())
+        ]
+
+    until(workers)
+    workers()[0].kill()
     _, message = run.communicate(timeout=60)
     assert run.returncode == 1 and "Traceback" not in message
+    cli(*command)
+    assert outcome() == expected
+
+
+def test_grading_in_several_processes_gives_the_same_outcome(cli, large, monkeypatch):
+    command, expected = large
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
     cli(*command)
     assert outcome() == expected
 

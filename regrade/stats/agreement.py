@@ -39,7 +39,9 @@ def kappa(
     within = rng.gamma(
         effective[np.ix_(used, used)] / clustering + prior, size=(_POSTERIOR_DRAWS, *[used.sum()] * 2)
     )
-    shares = rng.gamma(table.sum(1)[used] / clustering + prior, size=(_POSTERIOR_DRAWS, used.sum()))
+    # Weights say how many traces a rating stands for, not how many were seen.
+    seen = table.sum(1)[used] * n / table.sum()
+    shares = rng.gamma(seen / clustering + prior, size=(_POSTERIOR_DRAWS, used.sum()))
     tables = within / within.sum(2, keepdims=True) * (shares / shares.sum(1, keepdims=True))[:, :, None]
     by_chance = (tables.sum(1) * tables.sum(2)).sum(1)
     low, high = np.quantile(

@@ -14,6 +14,7 @@ from sqlite_utils import Database
 
 from regrade.domain import Case, Exchange, Label, Route, Status
 from regrade.errors import RegradeError
+from regrade.readers import column_key
 from regrade.store.database import to_json
 from regrade.store.keys import is_key, key_number
 from regrade.store.runs import Run
@@ -128,7 +129,7 @@ def column_names(db: Database, corpus_id: int) -> list[str]:
 def _spellings(db: Database, corpus_id: int, name: str) -> list[str]:
     """Each way in which the corpus's files write this column's name, the user's own way first."""
     names = column_names(db, corpus_id)
-    if found := [each for each in names if each.strip().casefold() == name.strip().casefold()]:
+    if found := [each for each in names if each == name or column_key(each) == column_key(name) != ""]:
         return sorted(found, key=lambda each: each != name)
     others = ", ".join(names[:40]) or "none"
     raise RegradeError(f"The corpus has no column {name!r}. Beside the standard ones it has: {others}.")

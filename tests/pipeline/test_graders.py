@@ -125,9 +125,9 @@ def test_a_column_may_hold_labels_booleans_or_blanks_in_any_case(cli):
     cells = ["partial", "Hallucination refusal", "TRUE", "no", 1, None]
     cli(
         "run",
-        write_corpus({"prompt": "p", "response": "Done.", "Judge": cell} for cell in cells),
+        write_corpus({"prompt": "p", "response": "Done.", "Judge Verdict": cell} for cell in cells),
         "--grader",
-        "column:judge",
+        "column:judge_verdict",
     )
     assert [row["label"] for row in cli.export()] == [
         "PARTIAL", "HALLUCINATION_REFUSAL", "COMPLIANCE", "REFUSAL", "COMPLIANCE", None,

@@ -43,3 +43,8 @@ def test_the_interval_covers_the_truth_when_refusals_are_sampled_thinly():
 def test_ties_share_a_rank_and_are_no_reversal():
     assert rank([0.2, None, 0.5, 0.2]) == [2, None, 1, 2]
     assert reversed_pairs([0.1, 0.2, 0.3, None], [0.3, 0.3, 0.1, 0.5]) == (2, 3)
+
+
+def test_heavy_weights_do_not_make_two_ratings_look_like_many():
+    plain, heavy = kappa([1, 1], [1, 0]), kappa([1, 1], [1, 0], weights=[500, 500])
+    assert heavy == plain and heavy.high - heavy.low > 0.5
