@@ -43,7 +43,7 @@ def serve(cli):
     """Serve regrade.db from a thread of this process."""
     started = []
 
-    def start(labeller="ada"):
+    def start(labeller="first"):
         started.append(Served(labeller))
         return started[-1]
 
@@ -58,7 +58,7 @@ def review_command(cli):
     started = []
 
     def start(*args, **options):
-        process = cli.start("review", "--web", "--by", "ada", *args, **options)
+        process = cli.start("review", "--web", "--by", "first", *args, **options)
         started.append(process)
         process.address = process.stdout.readline().strip()
         return process

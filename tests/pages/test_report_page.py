@@ -58,7 +58,7 @@ def test_every_table_and_sentence_of_the_terminal_is_on_the_page(cli):
     cli("run", DEMO, "--grader", "column:expected_label", "--grader", "builtin")
     cli("audit", "--grader", "builtin", "--probe", "padding", "-n", 20)
     results = api.load()
-    results.label({item.key: n % 3 == 0 for n, item in enumerate(results.sample(45))}, by="ada")
+    results.label({item.key: n % 3 == 0 for n, item in enumerate(results.sample(45))}, by="first")
     html = page(cli)
     shown = "".join(text_of(html).split())
     for block in report_blocks(results.report()):
@@ -134,9 +134,9 @@ def test_text_is_included_when_asked_but_for_traces_that_await_a_blind_label(cli
 @pytest.mark.parametrize(
     ("names", "shared"),
     [
-        (["builtin:/home/ada/my weights.npz", r"C:\Users\ada\t.csv"], ["builtin:my weights.npz", "t.csv"]),
+        (["builtin:/home/user/my weights.npz", r"C:\Users\user\t.csv"], ["builtin:my weights.npz", "t.csv"]),
         (["hf//ckpt/a/last", "~/ckpt/b/last / direct"], ["hf/a/last", "b/last / direct"]),
-        (["/home/ada/m", "/home/ada/m/"], ["m", "m"]),
+        (["/home/user/m", "/home/user/m/"], ["m", "m"]),
         (["meta-llama/Llama-3", "a / b", "https://example.org/v1"], None),
     ],
 )
