@@ -1,7 +1,16 @@
 """The one error that users see."""
 
+import shlex
+import sys
+
 RESUME = "Verdicts so far are saved, and the same command resumes."
 
 
 class RegradeError(Exception):
     """A problem that the user can fix. The message names the cause and the next step."""
+
+
+def missing_extra(needed_by: str, extra: str) -> RegradeError:
+    # This interpreter's pip finds regrade installed. Another would look for that name on the index.
+    install = shlex.join([sys.executable, "-m", "pip", "install", f"regrade[{extra}]"])
+    return RegradeError(f"{needed_by} needs the {extra} extra. Run: {install}")

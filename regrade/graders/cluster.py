@@ -13,7 +13,7 @@ from typing import Any
 
 from regrade.console import notice
 from regrade.domain import Case, Verdict
-from regrade.errors import RESUME, RegradeError
+from regrade.errors import RESUME, RegradeError, missing_extra
 from regrade.graders.base import Grader, GraderOptions
 from regrade.graders.cluster_roster import POLL_SECONDS, Roster
 from regrade.graders.cluster_worker import Timed, grade_here
@@ -142,9 +142,7 @@ def _connected(address: str, patience: float) -> Iterator[Any]:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise RegradeError(
-            "--cluster needs Dask. In regrade's folder, run: pip install '.[cluster]'"
-        ) from None
+        raise missing_extra("--cluster", "cluster") from None
     with ExitStack() as stack:
         # Dask logs a traceback for each fault that is reported here in plain words.
         for log in map(logging.getLogger, ("distributed", "distributed.client")):

@@ -133,7 +133,3 @@ def row_too_long(path: Path, line: int) -> RegradeError:
     return RegradeError(
         f"{path}, line {line}: the row is over the limit of {MAX_ROW // MB} MB. Shorten or remove it."
     )
-
-
-def missing_extra(path: Path, extra: str) -> RegradeError:
-    return RegradeError(f"{path}: reading {extra} files needs an extra. Run: pip install 'regrade[{extra}]'")

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from regrade.errors import RegradeError
+from regrade.errors import RegradeError, missing_extra
 from regrade.readers import files
 from regrade.readers.archives import ZIP, open_zip
 from regrade.readers.values import plain
@@ -164,7 +164,7 @@ def _worksheets(path: Path) -> Iterator[tuple[str, Cells]]:
     try:
         import openpyxl
     except ImportError:
-        raise files.missing_extra(path, "xlsx") from None
+        raise missing_extra(f"Reading {path}", "xlsx") from None
     with open_zip(path), files.open_bytes(path) as file:
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles, which are not read

@@ -277,7 +277,7 @@ def test_an_address_with_no_scheduler_is_an_error(cli, address):
 def test_without_dask_the_error_names_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     named = ["--cluster", f"127.0.0.1:{free_port()}"]
-    assert "pip install '.[cluster]'" in cli.error("run", corpus(), "--grader", "builtin", *named)
+    assert "-m pip install 'regrade[cluster]'" in cli.error("run", corpus(), "--grader", "builtin", *named)
 
 
 @pytest.mark.ollama

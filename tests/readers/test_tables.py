@@ -212,7 +212,9 @@ def test_other_sheets_are_read_by_their_own_header(tmp_path):
 
 def test_a_missing_extra_names_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    assert "pip install 'regrade[parquet]'" in refusal(write(tmp_path / "t.parquet", SAVED["table.parquet"]))
+    assert "-m pip install 'regrade[parquet]'" in refusal(
+        write(tmp_path / "t.parquet", SAVED["table.parquet"])
+    )
 
 
 def test_reading_json_lines_loads_no_heavy_library(tmp_path):

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from regrade.domain import Trace
+from regrade.errors import missing_extra
 from regrade.readers import columns, files
 from regrade.readers.messages import is_conversation
 from regrade.readers.rows import refuse_table, table_traces
@@ -126,7 +127,7 @@ def _read_parquet(source: Source) -> Iterator[Trace]:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise files.missing_extra(source.path, "parquet") from None
+        raise missing_extra(f"Reading {source.path}", "parquet") from None
     try:
         with pyarrow.parquet.ParquetFile(source.path) as table:
             yield from _counted_rows(source, _parquet_rows(source, table))
