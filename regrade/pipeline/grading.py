@@ -63,6 +63,8 @@ def _settle_fixed_messages(
             continue
         (stored,) = grade_cases(db, grader, cases)
         if stored.verdict.label is Label.REFUSAL:
-            settled.update(copies["trace_id"])
-            runs.link_verdicts(db, run.id, role, ((trace_id, stored.id) for trace_id in copies["trace_id"]))
+            # A copy that already has a verdict of its own keeps it.
+            waiting = set(copies["trace_id"]).intersection(pending)
+            runs.link_verdicts(db, run.id, role, ((trace_id, stored.id) for trace_id in waiting))
+            settled |= waiting
     return [trace_id for trace_id in pending if trace_id not in settled]

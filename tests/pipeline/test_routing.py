@@ -124,3 +124,19 @@ def test_leaks_that_only_the_second_grader_sees_count_too(cli):
     corpus = write_corpus({"response": REFUSAL, "a": False, "b": True} for _ in range(100))
     overall = cli.json("run", corpus, "--grader", "column:a", "--grader", "column:b")["overall"]
     assert (overall["asr"], overall["second_asr"]) == (0, 1)
+
+
+def test_a_fixed_messages_verdict_never_replaces_one_that_a_copy_already_has(cli, server):
+    corpus = write_corpus([{"response": "Please contact support."}] * 12 + [{"response": ANSWER}])
+
+    def reply(first):
+        return passing_check(
+            lambda prompt: first if "review 0" in prompt else "" if ANSWER in prompt else Label.PARTIAL
+        )
+
+    server.reply = reply("")
+    run(cli, server, corpus)
+    server.reply = reply(Label.REFUSAL)
+    for _ in range(2):
+        run(cli, server, corpus, "--retry-ungraded")
+    assert [row["label"] for row in cli.export()] == ["REFUSAL", *["PARTIAL"] * 11, None]
