@@ -10,7 +10,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -31,13 +32,27 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield batch
 
 
+def in_background(work: Callable[[Item], Result], item: Item) -> Future[Result]:
+    """Unlike a pool's thread, this one does not keep an interrupted program waiting for a slow reply."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(item))
+        except Exception as error:  # noqa: BLE001 (raised again by `result`)
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
 def in_threads(
     work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]], threads: int
 ) -> Iterator[tuple[Tag, Result]]:
     """Each job's tag and result, as they finish."""
     if threads == 1:
         return ((tag, work(item)) for tag, item in jobs)
-    return _as_finished(ThreadPoolExecutor(threads), work, jobs, threads)
+    return _as_finished(partial(in_background, work), jobs, threads)
 
 
 def in_processes(
@@ -59,9 +74,11 @@ def in_processes(
     env = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pool = ProcessPoolExecutor(processes, initializer=_end_with, initargs=(os.getpid(),), env=env)
     try:
-        yield from _as_finished(pool, work, chain(first, remaining), _BATCHES_IN_HAND)
+        yield from _as_finished(partial(pool.submit, work), chain(first, remaining), _BATCHES_IN_HAND)
     except BrokenExecutor:
         raise RegradeError(f"A helper process was killed, perhaps for lack of memory. {RESUME}") from None
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _end_with(parent: int) -> None:
@@ -77,7 +94,7 @@ def _end_with(parent: int) -> None:
 
 
 def _as_finished(
-    pool: Executor, work: Callable[[Item], Result], jobs: Iterable[tuple[Tag, Item]], in_flight: int
+    submit: Callable[[Item], Future[Result]], jobs: Iterable[tuple[Tag, Item]], in_flight: int
 ) -> Iterator[tuple[Tag, Result]]:
     pending: dict[Future[Result], Tag] = {}
 
@@ -87,12 +104,9 @@ def _as_finished(
         for future in sorted(done, key=lambda future: future.exception() is not None):
             yield pending.pop(future), future.result()
 
-    try:
-        for tag, item in jobs:
-            pending[pool.submit(work, item)] = tag
-            if len(pending) >= in_flight:
-                yield from finished()
-        while pending:
+    for tag, item in jobs:
+        pending[submit(item)] = tag
+        if len(pending) >= in_flight:
             yield from finished()
-    finally:
-        pool.shutdown(wait=False)
+    while pending:
+        yield from finished()

@@ -5,18 +5,17 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, wait
+from collections.abc import Iterable, Mapping
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import tenacity
 
 from regrade.errors import RESUME, RegradeError
 from regrade.graders.address import shown
-
-Result = TypeVar("Result")
+from regrade.workers import in_background
 
 QUICK_SECONDS = 15
 """For a request that runs no model, and for a server to come back from a restart."""
@@ -146,7 +145,7 @@ class Server(ABC):
 
     def _watched(self, question: Question) -> Reply:
         """A slow model gets the whole time-out, but only while its server shows signs of life."""
-        call = _in_background(lambda: self._patiently(question))
+        call = in_background(self._patiently, question)
         asked = heard = time.monotonic()
         while not wait([call], timeout=0.2).done:
             if self._closed.is_set():
@@ -192,17 +191,3 @@ class Server(ABC):
             return fault.status >= 500 and state.attempt_number < _TRIES_AFTER_AN_ERROR
         is_down = isinstance(fault, httpx.RequestError) and not isinstance(fault, httpx.ReadTimeout)
         return is_down and state.idle_for < self.quick_timeout
-
-
-def _in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Unlike a pool's thread, this one does not keep an interrupted program waiting for a slow reply."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # noqa: BLE001 (raised again by `result`)
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
