@@ -55,9 +55,33 @@ def test_every_command_and_option_is_in_the_manual(name):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_that_need_a_server_use_real_options_and_links_resolve(page):
+def test_examples_that_need_a_server_use_real_options(page):
     for _, code in blocks(page, ["console"]):
         for name, rest in re.findall(r"\bregrade ([a-z]+)\b([^#|&\n]*)", code.replace("\\\n", " ")):
             assert set(re.findall(r"(?<= )--?[a-z][a-z-]*", rest)) <= options_of(name)
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def documented_fields(header):
+    """The names in the first column of the table in reports.md that has this header."""
+    table = (ROOT / "docs" / "reports.md").read_text().split(f"\n| {header} |")[1].split("\n\n")[0]
+    return {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[1])}
+
+
+def test_the_documented_fields_are_the_real_ones(cli):
+    report, trace = cli.json("run", "--grader", "none"), cli.export()[0]
+    assert documented_fields("Key of the JSON") <= report.keys()
+    assert documented_fields("Field of a row") <= report["overall"].keys()
+    assert documented_fields("Field") == trace.keys() - {"expected_label", "error"}  # The demo's own columns.
