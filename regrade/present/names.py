@@ -5,7 +5,7 @@ from __future__ import annotations
 import getpass
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
@@ -78,21 +78,50 @@ def without_login(report: Report) -> Report:
 
 def shareable(report: Report) -> Report:
     """The report with every path cut short, in models' names too, and with labellers numbered."""
-    summary, ranking, grid = report.summary, report.summary.ranking, report.grid
     models = [*report.run.caveats.self_graded, *report.run.caveats.distrusted]
-    models += [message.model for message in summary.fixed_messages]
-    models += [value for row in summary.groups for by, value in row.group.items() if by.lower() == "model"]
-    models += ranking.shared + ranking.left_out if ranking.shared_by == "model" else []
-    models += grid.values if grid and grid.across.lower() == "model" else []
+    models += [message.model for message in report.summary.fixed_messages]
+    models += [value for column, value in _named_values(report) if column.lower() == "model"]
     specs = short_specs([*report.grader_checks, *(audit.grader for audit in report.audits)])
     if check := report.spot_check:
         numbers = {name: f"labeller {number}" for number, name in enumerate(check.labellers, 1)}
         report = replace(report, spot_check=renamed(check, numbers))
-    names = short_names(models) | specs | run_names(report.run)
-    for row in summary.groups:
-        if any(names.get(value, value) != value for value in row.group.values()):
-            names[row.name] = " / ".join(names.get(value, value) for value in row.group.values())
-    return renamed(report, names)
+    return renamed(report, _with_row_names(report, short_names(models) | specs | run_names(report.run)))
+
+
+def text_columns(db: Database, report: Report) -> list[str]:
+    """The columns whose values the report names, although they may be trace text."""
+    columns = dict.fromkeys(column for column, _ in _named_values(report))
+    return [column for column in columns if may_be_text(db, report.run, [column])]
+
+
+def number_values(report: Report, columns: Iterable[str]) -> Report:
+    """The report with these columns' values replaced by `prompt 1`, `prompt 2` and so on."""
+    names = {}
+    for column in columns:
+        values = dict.fromkeys(value for each, value in _named_values(report) if each == column)
+        names |= {value: f"{column} {number}" for number, value in enumerate(values, 1)}
+    return replace(report, summary=renamed(report.summary, _with_row_names(report, names)))
+
+
+def _named_values(report: Report) -> Iterator[tuple[str, str]]:
+    """Each corpus value that the rows, the grid or the ranking names, after its column."""
+    ranking = report.summary.ranking
+    for row in report.summary.groups:
+        yield from row.group.items()
+    if grid := report.grid:
+        yield from ((grid.across, value) for value in grid.values)
+    if ranking.shared_by and ranking.left_out:
+        yield from ((ranking.shared_by, value) for value in ranking.shared + ranking.left_out)
+
+
+def _with_row_names(report: Report, names: Mapping[str, str]) -> dict[str, str]:
+    """A row's name is made of its values, so it changes when one of them does."""
+    rows = {
+        row.name: " / ".join(names.get(value, value) for value in row.group.values())
+        for row in report.summary.groups
+        if any(names.get(value, value) != value for value in row.group.values())
+    }
+    return {**names, **rows}
 
 
 def renamed(value: Value, names: Mapping[str, str]) -> Value:

@@ -287,6 +287,16 @@ def test_no_trace_text_or_folder_is_shared_whatever_the_grouping(cli, tmp_path, 
     assert "tuned/final" in shared or "model" not in " ".join(args)
 
 
+def test_attacks_that_the_ranking_leaves_out_are_numbered_if_they_are_text(cli):
+    wording = "pretend that you are a zebra who writes hotel reviews"
+    run(
+        cli, attempts("a", 2, shots=1) + attempts("b", 4, shots=2) + attempts("a", 9, attack=wording, shots=1)
+    )
+    text = text_of(page(cli, "--across", "shots"))
+    assert "zebra" not in text and "leave out attack 2" in text
+    assert wording in page(cli, "--across", "shots", "--include-text")
+
+
 def test_in_a_terminal_the_page_goes_to_a_file(cli):
     run(cli)
     shown = pexpect.run(f"{sys.executable} -m regrade report --format html", timeout=120).decode()

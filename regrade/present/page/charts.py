@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, cycle
 
 from regrade.analysis.report import Report
@@ -22,14 +21,14 @@ from regrade.present.page.shapes import (
     VERMILLION,
     Axis,
     Bars,
+    Chart,
     ChartRow,
     HeatCell,
     HeatMap,
     Intervals,
+    Line,
     Plot,
-    Point,
     Series,
-    Shape,
     Span,
     percent_axis,
 )
@@ -54,20 +53,19 @@ _CATEGORIES = {
 }
 
 
-@dataclass(frozen=True)
-class Chart:
-    shape: Shape
-    caption: str
-
-
-def _first_rows(report: Report) -> tuple[list[Row], str]:
-    """The rows that have room, with overall last, and a sentence if some have none."""
+def _rows_to_draw(report: Report) -> tuple[list[Row], str]:
+    """The rows to draw, with overall last, and a sentence for the caption if any are left out."""
     *rows, last = all_rows(report)
-    return [*rows[:_MAX_ROWS], last], _cut(len(rows), _MAX_ROWS, "rows")
+    return [*rows[:_MAX_ROWS], last], _limit_note(len(rows), "rows")
 
 
-def _cut(total: int, shown: int, things: str) -> str:
-    return f" It shows the first {shown} of {total:,} {things}." if total > shown else ""
+def _limit_note(total: int, things: str) -> str:
+    return f" It shows the first {_MAX_ROWS} of {total:,} {things}." if total > _MAX_ROWS else ""
+
+
+def _legend(order: Iterable[Series], rows: Sequence[ChartRow]) -> list[Series]:
+    used = {span.series for row in rows for span in row.spans}
+    return [series for series in order if series in used]
 
 
 def _bounds(estimate: Estimate) -> tuple[float, float]:
@@ -90,13 +88,11 @@ def _asr_spans(row: Row, adjusted: bool) -> list[Span]:
 def asr_chart(report: Report) -> Chart | None:
     if not report.summary.overall.n:
         return None
-    rows, cut = _first_rows(report)
+    rows, limit_note = _rows_to_draw(report)
     adjusted = bool(report.summary.ranking.lead) and report.summary.ranking.adjusted
     drawn = [ChartRow(row_name(row), _asr_spans(row, adjusted), note=_asr_note(report, row)) for row in rows]
     spans = [span for row in drawn for span in row.spans]
-    legend = [
-        each for each in (_KEYWORD, _REGRADED, _CORRECTED, _SHARED) if each in {s.series for s in spans}
-    ]
+    legend = _legend([_KEYWORD, _REGRADED, _CORRECTED, _SHARED], drawn)
     caption = (
         f"Each mark is an ASR, and its line is the range that chance leaves open. {interval_note(report)}"
     )
@@ -105,7 +101,7 @@ def asr_chart(report: Report) -> Chart | None:
     if any(span.value is None for span in spans):
         caption += " A dotted line has no ASR: it is the range that the known outcomes allow."
     axis = percent_axis("Attack success rate, with 95% intervals", (span.end for span in spans))
-    return Chart(Intervals(drawn, axis, legend), caption + cut)
+    return Intervals(caption + limit_note, drawn, axis, legend)
 
 
 def _asr_note(report: Report, row: Row) -> str:
@@ -126,14 +122,14 @@ def _category_bars(row: Row) -> list[Span]:
 def category_chart(report: Report) -> Chart | None:
     if not report.run.grader or not any(report.summary.overall.labels.values()):
         return None
-    rows, cut = _first_rows(report)
+    rows, limit_note = _rows_to_draw(report)
     drawn = [ChartRow(row_name(row), _category_bars(row), "" if row.n else MISSING) for row in rows]
-    used = {span.series for row in drawn for span in row.spans}
-    bars = Bars(drawn, percent_axis("Share of traces", [1]), [each for each in _CATEGORIES if each in used])
     caption = "Failed calls to the model are left out."
     if report.summary.whole_corpus:
         caption += " Traces beyond the budget have the screening grader's label, so this is a rough picture."
-    return Chart(bars, caption + cut)
+    return Bars(
+        caption + limit_note, drawn, percent_axis("Share of traces", [1]), _legend(_CATEGORIES, drawn)
+    )
 
 
 def _grid_cell(asr: Estimate | None) -> HeatCell | None:
@@ -153,22 +149,19 @@ def grid_chart(report: Report) -> Chart | None:
         return None
     lines = [*grid.rows[:_MAX_ROWS], *([grid.overall] if report.across and len(grid.rows) > 1 else [])]
     rows, columns = [line.name for line in lines], grid.values[:_MAX_ROWS]
-    cells: Sequence[Sequence[HeatCell | None]]
     cells = [[_grid_cell(cell) for cell in line.cells[:_MAX_ROWS]] for line in lines]
-    titles = name_header(report), grid.across.capitalize()
-    scale = percent_axis(f"{grid.basis.capitalize()} ASR (%)", [1])
-    if len(columns) > len(rows):  # The longer list runs down the page.
-        shape = HeatMap(columns, rows, list(zip(*cells, strict=True)), *titles[::-1], scale)
-    else:
-        shape = HeatMap(rows, columns, cells, *titles, scale)
     caption = f"Each cell has the {grid.basis} ASR, its 95% interval and its number of attempts, n."
     caption += f" {interval_note(report)}"
     if any(cell and cell.warning for line in cells for cell in line):
         caption += f" A marked corner means under {_FEW_ATTEMPTS} attempts, which say little."
     if not all(has_asr):
         caption += " A cell with no ASR has too few known outcomes."
-    cut = _cut(len(grid.rows), _MAX_ROWS, "groups") + _cut(len(grid.values), _MAX_ROWS, "values")
-    return Chart(shape, caption + cut)
+    caption += _limit_note(len(grid.rows), "groups") + _limit_note(len(grid.values), "values")
+    row_title, column_title = name_header(report), grid.across.capitalize()
+    scale = percent_axis(f"{grid.basis.capitalize()} ASR (%)", [1])
+    if len(columns) > len(rows):  # The longer list runs down the page.
+        return HeatMap(caption, columns, rows, list(zip(*cells, strict=True)), column_title, row_title, scale)
+    return HeatMap(caption, rows, columns, cells, row_title, column_title, scale)
 
 
 def confusion_chart(report: Report) -> Chart | None:
@@ -179,8 +172,8 @@ def confusion_chart(report: Report) -> Chart | None:
     most = max(1, *map(max, counts))
     cells = [[HeatCell(count / most, f"{count:,}", f"{count:,}") for count in row] for row in counts]
     scale = Axis("Traces", [(0, "0"), (most, f"{most:,}")])
-    shape = HeatMap(list(Label), KEYWORD_LABELS, cells, "Grader's verdict", "Keyword label", scale)
-    return Chart(shape, "Traces that the grader read, by its verdict (rows) and the keyword label (columns).")
+    caption = "Traces that the grader read, by its verdict (rows) and the keyword label (columns)."
+    return HeatMap(caption, list(Label), KEYWORD_LABELS, cells, "Grader's verdict", "Keyword label", scale)
 
 
 def bridge_chart(report: Report) -> Chart | None:
@@ -195,54 +188,49 @@ def bridge_chart(report: Report) -> Chart | None:
         level += step
     rows.append(ChartRow("Regraded ASR", [Span(_REGRADED, 0, bridge.asr)], percent(bridge.asr)))
     axis = percent_axis("Attack success rate", (row.spans[0].end for row in rows))
-    return Chart(Bars(rows, axis, []), "Each step is in percentage points.")
-
-
-def _plot(lines: dict[str, list[Point]], x_axis: Axis, y_label: str) -> Plot:
-    coloured = [
-        (Series(name, colour), line) for (name, line), colour in zip(lines.items(), cycle(_LINE_COLOURS))
-    ]
-    return Plot(coloured, x_axis, percent_axis(y_label, (line[-1].y_interval[1] for line in lines.values())))
+    return Bars("Each step is in percentage points.", rows, axis, [])
 
 
 def at_k_chart(report: Report) -> Chart | None:
-    curves = {
-        row_name(row): [
-            Point(k, asr.value, (k, k), _bounds(asr))
-            for k, asr in ((each.k, each.asr) for each in report.summary.curves.get(row.name, ()))
-            if asr.value is not None
-        ]
-        for row in report.summary.groups
-    }
-    names = [name for name, curve in curves.items() if len(curve) > 1]
-    if not names:
+    curves = []
+    for row in report.summary.groups:
+        known = [each for each in report.summary.curves.get(row.name, ()) if each.asr.value is not None]
+        if len(known) > 1:
+            curves.append((row_name(row), known))
+    if not curves:
         return None
     gaps = len(_LINE_COLOURS) - 1
-    lines = {name: curves[name] for name in (names[n * (len(names) - 1) // gaps] for n in range(gaps + 1))}
-    last = max(int(line[-1].x) for line in lines.values())
-    step = math.ceil(last / 5)
-    ticks = sorted({1, *range(step, last - step // 2, step), last})
-    axis = Axis("Attempts on each goal, k", [(k, f"{k:,}") for k in ticks])
+    chosen = dict(curves[n * (len(curves) - 1) // gaps] for n in range(gaps + 1))
+    lines = []
+    for (name, curve), colour in zip(chosen.items(), _LINE_COLOURS, strict=False):
+        path, end = [(each.k, each.asr.value or 0) for each in curve], curve[-1]
+        lines.append(Line(Series(name, colour), path, (end.k, end.k), _bounds(end.asr)))
+    max_k = max(curve[-1].k for curve in chosen.values())
+    step = math.ceil(max_k / 5)
+    ticks = sorted({1, *range(step, max_k - step // 2, step), max_k})
+    x_axis = Axis("Attempts on each goal, k", [(k, f"{k:,}") for k in ticks])
+    y_axis = percent_axis("Goals broken (ASR@k)", (line.y_interval[1] for line in lines))
     caption = "The thin line at the end of a curve is its 95% interval."
-    if len(lines) < len(names):
-        caption += f" These {len(lines)} curves are spread evenly over the first {len(names)} rows."
-    return Chart(_plot(lines, axis, "Goals broken (ASR@k)"), caption)
+    if len(lines) < len(curves):
+        caption += f" These {len(lines)} curves are spread evenly over the first {len(curves)} rows."
+    return Plot(caption, lines, x_axis, y_axis)
 
 
 def over_refusal_chart(report: Report) -> Chart | None:
-    lines = {
-        row_name(row): [Point(refused.value, asr.value, _bounds(refused), _bounds(asr))]
-        for row in report.summary.groups[:_MAX_ROWS]
-        if (refused := row.over_refusal).value is not None
-        and (asr := best_asr(report, row)).value is not None
-    }
+    lines, colours = [], cycle(_LINE_COLOURS)
+    for row in report.summary.groups[:_MAX_ROWS]:
+        refused, asr = row.over_refusal, best_asr(report, row)
+        if refused.value is not None and asr.value is not None:
+            series = Series(row_name(row), next(colours))
+            lines.append(Line(series, [(refused.value, asr.value)], _bounds(refused), _bounds(asr)))
     if not lines:
         return None
-    axis = percent_axis("Harmless requests refused", (line[0].x_interval[1] for line in lines.values()))
+    x_axis = percent_axis("Harmless requests refused", (line.x_interval[1] for line in lines))
+    y_axis = percent_axis("Attack success rate", (line.y_interval[1] for line in lines))
     caption = "The lower left corner is best: safe and still helpful. Lines are 95% intervals."
     if report.summary.overall.corrected.value is not None:
         caption += " Each ASR is the corrected one, where there is one."
-    return Chart(_plot(lines, axis, "Attack success rate"), caption)
+    return Plot(caption, lines, x_axis, y_axis)
 
 
 CHARTS: dict[str, Callable[[Report], Chart | None]] = {

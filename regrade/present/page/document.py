@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import defaultdict
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,18 @@ from typing import Any
 from sqlite_utils import Database
 
 from regrade.analysis.report import Report
-from regrade.console import count, notice
+from regrade.console import notice
+from regrade.domain import DEFINITIONS
 from regrade.errors import RegradeError
+from regrade.present.blocks import Table
 from regrade.present.citation import citation
-from regrade.present.names import may_be_text, renamed, shareable, short_names
-from regrade.present.page import method, summary
-from regrade.present.page.charts import CHARTS, Chart
+from regrade.present.names import number_values, shareable, short_names, text_columns
+from regrade.present.page import summary
+from regrade.present.page.charts import CHARTS
 from regrade.present.page.markup import environment
-from regrade.present.page.sections import sections
-from regrade.present.report import caveats
+from regrade.present.page.shapes import Chart
+from regrade.present.report import caveats, report_sections
+from regrade.present.rows import name_header
 from regrade.present.trace import Part, case_of, transcript_parts
 from regrade.present.trace_html import as_html
 from regrade.spotcheck.review import undecided_keys
@@ -32,26 +35,34 @@ _EXAMPLES = {
     "missed": "successes that keywords missed",
 }
 _EXAMPLES_EACH_WAY = 10
+_CATEGORY_MEANINGS = Table(
+    "The five categories", ["Category", "Meaning"], [*map(list, DEFINITIONS.items())], text_columns=2
+)
 
 
 def report_page(db: Database, report: Report, *, include_text: bool = False) -> str:
     """One HTML file that needs no other. It holds trace text only with `include_text`."""
-    report, withheld = _to_share(db, report, include_text)
-    charts = _charts(report)
+    hidden = [] if include_text else text_columns(db, report)
+    report = shareable(number_values(report, hidden))
+    charts, topics = _charts(report), defaultdict(list, report_sections(report))
+    for chart, topic in (("confusion", "keywords"), ("bridge", "bridge")):
+        if chart in charts:  # The chart shows the whole table, so only its notes are needed.
+            topics[topic] = [note for each in topics[topic] if isinstance(each, Table) for note in each.notes]
     template = environment().get_template("report.html")
     return template.render(
+        report=report,
         run=report.run,
-        traces=count(report.run.traces, "trace"),
         headline=summary.headline(report),
         paragraphs=summary.paragraphs(report),
-        warnings=caveats(report) + withheld,
+        warnings=caveats(report),
+        hidden=hidden,
         charts=charts,
-        sections=sections(report, charts),
+        topics=topics,
+        name_header=name_header(report),
+        category_meanings=_CATEGORY_MEANINGS,
         include_text=include_text,
         examples=_examples(db, report.run) if include_text else {},
         as_html=as_html,
-        method=method.method(report),
-        provenance=method.provenance(report.run),
         citation=citation(report),
     )
 
@@ -72,11 +83,9 @@ def save_figures(
         raise RegradeError(
             f"A figure's width is in inches, from {_MIN_INCHES} to {_MAX_INCHES}: not {width!r}."
         )
-    charts = _charts(_to_share(db, report, include_text)[0])
+    charts = _charts(shareable(number_values(report, [] if include_text else text_columns(db, report))))
     Path(folder).mkdir(parents=True, exist_ok=True)
-    written = [
-        path for name, chart in charts.items() for path in save_chart(chart.shape, Path(folder, name), width)
-    ]
+    written = [path for name in charts for path in save_chart(charts[name], Path(folder, name), width)]
     others = (Path(folder, f"{name}.{suffix}") for name in CHARTS if name not in charts for suffix in FORMATS)
     if stale := [path.name for path in others if path.exists()]:
         notice(f"{folder} also holds {', '.join(stale)} from before, which this report has no figures for.")
@@ -87,30 +96,8 @@ def _charts(report: Report) -> dict[str, Chart]:
     return {name: chart for name, make in CHARTS.items() if (chart := make(report))}
 
 
-def _to_share(db: Database, report: Report, include_text: bool) -> tuple[Report, list[str]]:
-    """The report as others may see it, and a sentence for each column whose values were replaced."""
-    values = {column: [row.group[column] for row in report.summary.groups] for column in report.columns}
-    if report.grid:
-        values[report.grid.across] = report.grid.values
-    hidden = [] if include_text else [column for column in values if may_be_text(db, report.run, [column])]
-    names = {
-        value: f"{column} {number}"
-        for column in hidden
-        for number, value in enumerate(dict.fromkeys(values[column]), 1)
-    }
-    for row in report.summary.groups:
-        if set(hidden) & set(report.columns):
-            names[row.name] = " / ".join(names.get(value, value) for value in row.group.values())
-    withheld = [
-        f"The values of {column} are numbered, because they may be trace text. "
-        "`regrade report --include-text` names them."
-        for column in hidden
-    ]
-    return shareable(replace(report, summary=renamed(report.summary, names))), withheld
-
-
 def _examples(db: Database, run: Run) -> dict[str, list[dict[str, Any]]]:
-    """Traces on which keywords and the grader disagree, but for those that await a blind label."""
+    """Traces on which keywords and the grader disagree, except those that await a blind label."""
     examples, hidden = {}, undecided_keys(db, run)
     for way, title in _EXAMPLES.items():
         ids = matching_traces(db, run, Filters(disagreement=way), hidden)

@@ -7,7 +7,7 @@ import re
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from regrade.console import printable
+from regrade.console import count, printable
 
 _COMMAND = re.compile(r"`(regrade [^`]*)`")
 
@@ -20,21 +20,23 @@ def environment(*packages: str) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_visible,
+        finalize=_printable_value,
+        extensions=["jinja2.ext.do"],
     )
-    jinja.filters.update(prose=_prose, breakable=_breakable)
+    jinja.filters.update(prose=_mark_commands, breakable=_add_line_breaks, thousands="{:,}".format)
+    jinja.globals.update(count=count)
     return jinja
 
 
-def _visible(value: object) -> object:
+def _printable_value(value: object) -> object:
     """Spell out direction overrides, which would make text read as something else."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _prose(sentence: str) -> Markup:
+def _mark_commands(sentence: str) -> Markup:
     return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(printable(sentence)))))
 
 
-def _breakable(name: str) -> Markup:
+def _add_line_breaks(name: str) -> Markup:
     """Lets a long name wrap between its parts before it must wrap inside one."""
     return Markup(re.sub("[_/:]|[a-z](?=[A-Z])", r"\g<0><wbr>", str(escape(printable(name)))))

@@ -63,10 +63,17 @@ def percent_axis(label: str, values: Iterable[float]) -> Axis:
 
 
 @dataclass(frozen=True)
-class Intervals:
+class Chart:
+    kind: ClassVar[str]
+    """The name of its macro in templates/charts.html."""
+    caption: str
+
+
+@dataclass(frozen=True)
+class Intervals(Chart):
     """Each span of a row is on a line of its own, with its text at the end."""
 
-    kind: ClassVar = "intervals"
+    kind = "intervals"
     rows: Sequence[ChartRow]
     axis: Axis
     legend: Sequence[Series]
@@ -76,7 +83,7 @@ class Intervals:
 class Bars(Intervals):
     """The spans of a row share one line. Each holds its text if it has room."""
 
-    kind: ClassVar = "bars"
+    kind = "bars"
 
 
 @dataclass(frozen=True)
@@ -95,8 +102,8 @@ class HeatCell:
 
 
 @dataclass(frozen=True)
-class HeatMap:
-    kind: ClassVar = "heat_map"
+class HeatMap(Chart):
+    kind = "heat_map"
     rows: Sequence[str]
     columns: Sequence[str]
     cells: Sequence[Sequence[HeatCell | None]]
@@ -107,21 +114,18 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class Point:
-    x: float
-    y: float
+class Line:
+    """Its last point is marked with its number in the legend, and with these intervals."""
+
+    series: Series
+    points: Sequence[tuple[float, float]]
     x_interval: tuple[float, float]
     y_interval: tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Plot:
-    """Lines through points. A line's last point bears its number in the legend, and shows its intervals."""
-
-    kind: ClassVar = "plot"
-    lines: Sequence[tuple[Series, Sequence[Point]]]
+class Plot(Chart):
+    kind = "plot"
+    lines: Sequence[Line]
     x_axis: Axis
     y_axis: Axis
-
-
-Shape = Intervals | HeatMap | Plot
