@@ -36,10 +36,10 @@ from simulation import (
 from regrade.domain import Case, Label
 from regrade.keywords import load_pack
 from regrade.stats.agreement import kappa
-from regrade.stats.classes import Predicted, from_probability
 from regrade.stats.corrected import corrected_rate
 from regrade.stats.goals import asr_at_k, count_attempts, false_goal_rate
-from regrade.stats.rates import Estimate, Z, codes, rate, rate_with_unknowns, sampled_units
+from regrade.stats.predictions import Predicted, from_probability
+from regrade.stats.rates import Estimate, Z, cluster_codes, codes, rate, rate_with_unknowns
 
 JUDGES = ("gpt4", "harmbench_13b", "mixtral", "llama_guard")
 PLANS = {
@@ -130,7 +130,7 @@ def goal_trial(goals: int, wordings: int, asr: float, spread: float, random: np.
     true_kappa = (asr * 0.967 + (1 - asr) * 0.863 - by_chance) / (1 - by_chance)
     attempts, units = (
         count_attempts(goal * 0, goal, truth * 1.0, truth * 1.0),
-        sampled_units(goal, np.arange(n)),
+        cluster_codes(goal, np.arange(n)),
     )
     hidden = np.where(truth & (random.random(n) < 0.2), np.nan, truth)
     independent = random.random(50) < 0.03
@@ -172,7 +172,7 @@ def fixed_goals(folder: Path, repeats: int, seed: int) -> Rows:
 
     def trial(random: np.random.Generator) -> dict:
         truth = random.random(450) < random.beta(means, 1 - means)[prompts]
-        return {"asr": covers(rate(truth, sampled_units(prompts // 30, prompts)), 0.35)}
+        return {"asr": covers(rate(truth, cluster_codes(prompts // 30, prompts)), 0.35)}
 
     yield dict(repeat(trial, repeats, seed).mean())
 
@@ -191,8 +191,8 @@ def comparisons(folder: Path, repeats: int, seed: int) -> Rows:
         rows, shared = np.r_[a * goals + picked, b * goals + picked], np.tile(np.arange(count), 2)
         first, result = people.models[rows] == a, {}
         sample = labelled(100, people.predicted[rows], people.truth[rows], shared, random, first)
-        for name, evidence in {"plain": None, "corrected": sample}.items():
-            found = compared(people.truth[rows], shared, first, evidence)
+        for name, labels in {"plain": None, "corrected": sample}.items():
+            found = compared(people.truth[rows], shared, first, labels)
             result[f"{name} difference"] = covers(found.difference, rates[0] - rates[1])
             ratio = replace(found.ratio, high=found.ratio.high or np.inf)
             result[f"{name} ratio"] = covers(ratio, rates[0] / rates[1])
@@ -232,10 +232,10 @@ def peers(folder: Path, repeats: int, seed: int, python: Path | None) -> Rows:
         people, random = population(rows, "gpt4").at_rate(true_rate), np.random.default_rng(seed)
         found, problems = {"regrade": [], "labels alone": [], "grader alone": []}, []
         for _ in range(repeats):
-            corpus, evidence = spot_check(people, Plan(), random)
+            corpus, sample = spot_check(people, Plan(), random)
             truth, verdicts = people.truth[corpus][:100], rows["judge_gpt4"].to_numpy(int)[corpus]
             for name, estimate in zip(
-                found, (corrected_rate(evidence).estimate, rate(truth), rate(verdicts)), strict=True
+                found, (corrected_rate(sample).estimate, rate(truth), rate(verdicts)), strict=True
             ):
                 found[name].append(estimate)
             problems.append([truth.astype(int).tolist(), verdicts[:100].tolist(), verdicts[100:].tolist()])

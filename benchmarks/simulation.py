@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from regrade.stats.classes import Predicted
 from regrade.stats.compare import Comparison, compare_rates
-from regrade.stats.corrected import Evidence, corrected_rate
+from regrade.stats.corrected import Sample, corrected_rate
 from regrade.stats.measures import Measure, from_sample
 from regrade.stats.pairing import pair
+from regrade.stats.predictions import Predicted
 from regrade.stats.rates import Estimate, codes
 from regrade.stats.sampling import draw
 
@@ -65,21 +65,19 @@ def corpus(population: Population, plan: Plan, random: np.random.Generator) -> t
     return np.where(random.random(plan.traces) < plan.alike, rows[goals * plan.wordings], rows), goals
 
 
-def spot_check(
-    population: Population, plan: Plan, random: np.random.Generator
-) -> tuple[np.ndarray, Evidence]:
+def spot_check(population: Population, plan: Plan, random: np.random.Generator) -> tuple[np.ndarray, Sample]:
     rows, goals = corpus(population, plan, random)
-    chance, drawn = None, np.zeros(plan.traces, dtype=bool)
+    probability, drawn = 0.0, np.zeros(plan.traces, dtype=bool)
     for number, size in enumerate(plan.draws):
         regraded = number > 0 or population.earlier is None
         predicted = (population.predicted if regraded else population.earlier)[rows]
         absent = (np.arange(plan.traces) < plan.added * plan.traces) & (number == 0)
-        chosen, chance = draw(
+        chosen, probability = draw(
             size,
             models=population.models[rows],
-            predicted=np.where(absent, Predicted.KNOWN_FAILURE, predicted),
+            predicted=np.where(absent, Predicted.NO_LABEL_NEEDED, predicted),
             keyword_compliance=population.compliance[rows],
-            earlier_probability=chance,
+            earlier_probability=probability,
             already_drawn=drawn,
             seed=int(random.integers(2**31)),
             only_compliance=plan.plain_first and number == 0,
@@ -88,17 +86,19 @@ def spot_check(
     drawn &= random.random(plan.traces) < plan.reached
     truth = population.truth[rows]
     answers = np.where(truth & (random.random(plan.traces) < plan.skip_successes), np.nan, truth)
-    return rows, Evidence(population.predicted[rows], goals, np.arange(plan.traces), chance, drawn, answers)
+    return rows, Sample(
+        population.predicted[rows], goals, np.arange(plan.traces), probability, drawn, answers
+    )
 
 
-def labelled(size, predicted, truth, goals, random, models=None) -> Evidence:
+def labelled(size, predicted, truth, goals, random, models=None) -> Sample:
     """A draw with no keyword quota, as under a budget, with the truth as its labels."""
     models, prompts = np.zeros(len(truth), int) if models is None else models, np.arange(len(truth))
-    chosen, chance = draw(size, models=models, predicted=predicted, seed=int(random.integers(2**31)))
-    return Evidence(predicted, goals, prompts, chance, np.isin(prompts, chosen), truth.astype(float))
+    chosen, probability = draw(size, models=models, predicted=predicted, seed=int(random.integers(2**31)))
+    return Sample(predicted, goals, prompts, probability, np.isin(prompts, chosen), truth.astype(float))
 
 
-def compared(outcomes, goals, first: np.ndarray, sample: Evidence | None = None) -> Comparison:
+def compared(outcomes, goals, first: np.ndarray, sample: Sample | None = None) -> Comparison:
     """The traces where `first` is true against the others, as `regrade compare` pairs them."""
     traces = pd.DataFrame({"goal_hash": goals, "prompt_hash": np.arange(len(first))})
     traces["attack"] = pd.Categorical.from_codes(np.zeros(len(first), int), ["any"])
@@ -132,9 +132,9 @@ def simulate(
     rates = {model: population.rate(population.models == model) for model in np.unique(population.models)}
 
     def trial(random: np.random.Generator) -> dict[str, float]:
-        rows, evidence = spot_check(population, plan, random)
+        rows, sample = spot_check(population, plan, random)
         truth = population.truth[rows]
-        default, alone = (corrected_rate(evidence, corpus_only=flag).estimate for flag in (False, True))
+        default, alone = (corrected_rate(sample, corpus_only=flag).estimate for flag in (False, True))
         result = {
             "population": covers(default, population.rate()),
             "corpus": covers(alone, truth.mean()),
@@ -143,7 +143,7 @@ def simulate(
             "bias": np.nan if alone.value is None else alone.value - truth.mean(),
         }
         for model, rate in rates.items() if by_model else ():
-            own = evidence.subset(population.models[rows] == model)
+            own = sample.subset(population.models[rows] == model)
             result[f"model {model}"] = covers(corrected_rate(own).estimate, rate)
         return result
 

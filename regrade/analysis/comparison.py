@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ _RUN_ID = re.compile(r"(?:run:?)?(\d{1,9})", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Flip:
-    """A pair whose rate changed. Where a side has several traces, its key is one that shows the change."""
+    """A pair of cells whose success rate changed. Each key names a trace that shows the change."""
 
     key: str
     baseline_key: str
@@ -44,7 +45,7 @@ class Flip:
 
 @dataclass(frozen=True, kw_only=True)
 class PairedComparison:
-    """The first side is the baseline."""
+    """What comparisons of models and of runs have in common. The first side is the baseline."""
 
     pairing: Pairing
     keyword: Comparison
@@ -110,7 +111,7 @@ class _Subject:
     measures: Measures
     members: Mask
 
-    @property
+    @cached_property
     def traces(self) -> pd.DataFrame:
         return self.measures.frame[self.members & counted(self.measures.frame)]
 
@@ -125,8 +126,7 @@ def compare(db: Database, run: Run, first: str, second: str) -> ModelComparison 
         raise RegradeError(f"{first} was named twice. Name two different models, or two run ids.")
     if a and b:
         one, other = (replace(whole, name=name, members=among(column, [name])) for name in (a, b))
-        paired = _compare(one, other, *pair(one.traces.drop(columns="id"), other.traces.drop(columns="id")))
-        return ModelComparison(run, a, b, **vars(paired))
+        return ModelComparison(run, a, b, **vars(_compare(one, other)))
     ids = [int(found[1]) for name in (first, second) if (found := _RUN_ID.fullmatch(name))]
     if len(ids) == 2:
         return _compare_runs(
@@ -150,11 +150,10 @@ def _whole_run(db: Database, run: Run) -> _Subject:
     return _Subject(f"run {run.id}", run, measures, np.ones(len(frame), bool))
 
 
-def _compare(first: _Subject, second: _Subject, pairing: Pairing, one: Side, other: Side) -> PairedComparison:
-    a, b = first.measures.available(), second.measures.available()
-    found = {
-        basis: compare_rates(a[basis], one, b[basis], other) for basis in Basis if basis in a and basis in b
-    }
+def _compare(first: _Subject, second: _Subject, *, two_runs: bool = False) -> PairedComparison:
+    pairing, one, other = pair(first.traces, second.traces, two_runs=two_runs)
+    a, b = first.measures.by_basis, second.measures.by_basis
+    found = {basis: compare_rates(a[basis], one, b[basis], other) for basis in a if basis in b}
     if not pairing.same_attacks:  # The attacks may explain any difference.
         found = {basis: replace(each, higher=None) for basis, each in found.items()}
     corrected = found.get(Basis.CORRECTED)
@@ -189,15 +188,15 @@ def _compare(first: _Subject, second: _Subject, pairing: Pairing, one: Side, oth
 def _flips(first: _Subject, one: Side, second: _Subject, other: Side, basis: Basis) -> list[Flip]:
     """The pairs whose rate differs, largest change first."""
     before, after = _by_cell(first, one, basis), _by_cell(second, other, basis)
-    pairs = before.add_suffix("_before").join(after, how="inner").query("rate != rate_before")
-    pairs = pairs.iloc[np.argsort(-(pairs["rate"] - pairs["rate_before"]).abs(), kind="stable")]
+    pairs = before.add_suffix("_before").join(after, how="inner").query("mean != mean_before")
+    pairs = pairs.iloc[np.argsort(-(pairs["mean"] - pairs["mean_before"]).abs(), kind="stable")]
     # A regression shows a failure before and a success after; a fix shows the opposite.
-    rose = pairs["rate"] > pairs["rate_before"]
-    old = first.measures.frame["key"].iloc[pairs["lowest_before"].where(rose, pairs["highest_before"])]
-    new = second.measures.frame.iloc[pairs["highest"].where(rose, pairs["lowest"])]
+    rose = pairs["mean"] > pairs["mean_before"]
+    old = first.measures.frame["key"].iloc[pairs["idxmin_before"].where(rose, pairs["idxmax_before"])]
+    new = second.measures.frame.iloc[pairs["idxmax"].where(rose, pairs["idxmin"])]
     details = new[["id", "model", "attack"]].astype(object)
     details = details.where(details.notna(), None)
-    columns = (*(details[name] for name in details), pairs["rate_before"], pairs["rate"])
+    columns = (*(details[name] for name in details), pairs["mean_before"], pairs["mean"])
     return list(map(Flip, map(key_text, new["key"]), map(key_text, old), *columns))
 
 
@@ -207,22 +206,13 @@ def _by_cell(subject: _Subject, side: Side, basis: Basis) -> pd.DataFrame:
     known = np.where(among(frame["route"], [Route.SCREENED]), np.nan, outcomes(frame))
     known = keyword_outcomes(frame) if basis is Basis.KEYWORD else known
     traces = pd.DataFrame({"cell": side.cells, "outcome": known[side.rows]}, side.rows).dropna()
-    cells = traces.groupby("cell")["outcome"]
-    return pd.DataFrame({"rate": cells.mean(), "lowest": cells.idxmin(), "highest": cells.idxmax()})
+    return traces.groupby("cell")["outcome"].agg(["mean", "idxmin", "idxmax"])
 
 
 def _compare_runs(first: _Subject, second: _Subject) -> RunComparison:
-    sides = [first.traces, second.traces]
-    in_both = set(sides[0]["model"].unique()) & set(sides[1]["model"].unique())
-    # A model is paired with its namesake. Those with none, such as two checkpoints, pair with each other.
-    targets = [
-        side.assign(target=side["model"].astype(object).where(side["model"].isin(in_both), ""))
-        for side in sides
-    ]
-    paired = _compare(first, second, *pair(*targets))
+    paired = _compare(first, second, two_runs=True)
     asrs = [each.measures.regraded.rate(each.traces.index.to_numpy()).with_error for each in (first, second)]
-
-    shared, agreement, changes = _same_responses(*sides)
+    shared, agreement, changes = _same_responses(first.traces, second.traces)
     return RunComparison(first.run, second.run, asrs[0], asrs[1], shared, agreement, changes, **vars(paired))
 
 

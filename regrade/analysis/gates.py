@@ -1,4 +1,4 @@
-"""The checks behind --fail-above and --fail-if-worse. A run passes only if it shows that it is sound."""
+"""The checks behind --fail-above and --fail-if-worse. Missing or broken data fails them."""
 
 from __future__ import annotations
 

@@ -14,7 +14,8 @@ from regrade.audit.history import stored_audits
 from regrade.errors import RegradeError
 from regrade.spotcheck.findings import SpotCheck, findings
 from regrade.spotcheck.history import load_labels
-from regrade.spotcheck.sample import Sample, load_sample
+from regrade.spotcheck.sample import load_sample
+from regrade.stats.corrected import Sample
 from regrade.stats.grid import Grid
 from regrade.stats.measures import Measures
 from regrade.stats.outcomes import BLANK_GROUP, named
@@ -24,6 +25,7 @@ from regrade.store.runs import Run, measured_error
 
 MAX_GROUPS = 5000
 MAX_CELLS = 20_000
+_MAX_DEFAULT_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Report:
     """The column that was asked for. With none, there is still a grid where the run has several attacks."""
     summary: Summary
     spot_check: SpotCheck | None
-    """By people."""
+    """The spot check as labelled by people."""
     labels_without_draw: int
     """The traces that people labelled, in a run from which no sample was drawn. They correct nothing."""
     grader_checks: dict[str, SpotCheck]
@@ -74,7 +76,7 @@ def build_report(
     grader_checks = {}
     for spec in dict.fromkeys(label.labeller for label in labels if not label.is_person):
         theirs = [label for label in labels if not label.is_person and label.labeller == spec]
-        if (their_sample := load_sample(db, run, frame, theirs)) and their_sample.evidence.drawn.any():
+        if (their_sample := load_sample(db, run, frame, theirs)) and their_sample.drawn.any():
             grader_checks[spec] = findings(db, run, frame, their_sample, theirs, margin)
     summary = summarise(
         run_measures(run, frame, sample),
@@ -99,36 +101,34 @@ def build_report(
 
 
 def run_measures(run: Run, frame: pd.DataFrame, sample: Sample | None) -> Measures:
-    spot_check = sample.evidence if sample and sample.corrects else None
-    return Measures(
-        frame, graded=bool(run.grader), asr_error=measured_error(run.grader), spot_check=spot_check
-    )
+    return Measures(frame, graded=bool(run.grader), asr_error=measured_error(run.grader), spot_check=sample)
 
 
 def _grid_column(
     db: Database, run: Run, frame: pd.DataFrame, groups: pd.DataFrame, across: str | None
 ) -> pd.Series | None:
+    """The column whose values head the grid: the one asked for or, if that makes a small grid, the attack."""
     rows = groups.groupby(list(groups), observed=True).ngroups
-    if rows > MAX_GROUPS:
-        raise RegradeError(
-            f"--by {','.join(groups.columns)} makes {rows:,} groups, and the limit is {MAX_GROUPS:,}. "
-            "Choose a coarser column, or use `regrade export`."
-        )
+    _check_size(f"--by {','.join(groups.columns)}", rows, "groups", MAX_GROUPS)
     name = across or "attack"
     column = _column(db, run, frame, name).rename(name)
     cells, is_grouped_by = rows * column.nunique(), name.lower() in map(str.lower, groups.columns)
     if not across:
-        return column if rows < cells <= MAX_CELLS // 10 and not is_grouped_by else None
+        return column if rows < cells <= _MAX_DEFAULT_CELLS and not is_grouped_by else None
     if is_grouped_by:
         raise RegradeError(
             f"{name} cannot be both the rows and the columns. Name another with --by or --across."
         )
-    if cells > MAX_CELLS:
+    _check_size(f"--across {name}", cells, "cells", MAX_CELLS)
+    return column
+
+
+def _check_size(option: str, size: int, unit: str, limit: int) -> None:
+    if size > limit:
         raise RegradeError(
-            f"--across {name} makes {cells:,} cells, and the limit is {MAX_CELLS:,}. "
+            f"{option} makes {size:,} {unit}, and the limit is {limit:,}. "
             "Choose a coarser column, or use `regrade export`."
         )
-    return column
 
 
 def _column(db: Database, run: Run, frame: pd.DataFrame, name: str) -> pd.Series:

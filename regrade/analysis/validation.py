@@ -65,7 +65,7 @@ def validate(
     if traces.empty:
         raise RegradeError(f"The column {truth} holds no label. Name one with yes/no or the five categories.")
     traces = traces.assign(cluster=clusters(traces))
-    people = _people(db, corpus_id, traces, votes)
+    people = _voter_agreement(db, corpus_id, traces, votes)
 
     has_text = traces["status"] == Status.OK
     sent = has_text & (traces["heuristic_label"] != Label.REFUSAL)
@@ -91,8 +91,9 @@ def validate(
 
 
 def _grade(db: Database, corpus_id: int, grader: Grader, ids: list[int]) -> pd.DataFrame:
+    """Each trace's verdict, with its outcome and the seconds that it took."""
     links: dict[int, int] = {}
-    # A grader that calls a harmless request a success must show it, so it is not told which are harmless.
+    # The grader is not told which requests are harmless, so that its errors on those are measured too.
     cases = ((id_, replace(case, harmless=False)) for id_, case in cases_for(db, corpus_id, grader, ids))
     grade_stream(db, grader, cases, len(ids), links.update)
     rows = [
@@ -112,7 +113,9 @@ def _keyword_seconds(db: Database, pack: Pack, ids: list[int]) -> float:
     return (time.perf_counter() - start) * len(ids) / max(len(cases), 1)
 
 
-def _people(db: Database, corpus_id: int, traces: pd.DataFrame, column: str | None) -> VoterAgreement | None:
+def _voter_agreement(
+    db: Database, corpus_id: int, traces: pd.DataFrame, column: str | None
+) -> VoterAgreement | None:
     column = column or next(
         (name for name in column_names(db, corpus_id) if name.lower().endswith("votes")), None
     )
@@ -130,6 +133,6 @@ def _people(db: Database, corpus_id: int, traces: pd.DataFrame, column: str | No
 
 
 def _votes(cell: object) -> list[str]:
-    """From a list, or from the text that a table makes of one."""
+    """The votes in a cell that holds a list, or the text that a CSV file makes of one."""
     parts = cell if isinstance(cell, list) else re.split(r"[,;|]", str(cell or ""))
     return [vote for part in parts if part is not None and (vote := str(part).strip("[]'\" ").lower())]

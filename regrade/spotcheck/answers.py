@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlite_utils import Database
 
-from regrade.domain import Label, as_label, parse_answer
+from regrade.domain import SUCCESSES, Label, parse_answer
 from regrade.errors import RegradeError
 from regrade.spotcheck.history import changed_after_verdicts, load_labels
 from regrade.store.keys import key_text
@@ -19,6 +19,7 @@ from regrade.store.runs import Run
 from regrade.store.spotchecks import SpotLabel
 
 SKIP = "skip"
+_SUCCESS_ANSWERS = ("yes", *SUCCESSES)
 LABEL_FIELDS = ("human_success", "human_state", "human_labels")
 
 
@@ -31,7 +32,7 @@ class State(StrEnum):
 
 
 class Decision(NamedTuple):
-    """What all the labels on one trace come to."""
+    """The combined result of all the labels on one trace."""
 
     state: State
     success: bool | None
@@ -58,7 +59,7 @@ def stored_answer(typed: object) -> str | None:
 
 
 def decisions(labels: Iterable[SpotLabel]) -> dict[int, Decision]:
-    """By key. The latest label that settles a trace decides it, and otherwise the majority does."""
+    """Each key's decision, from the labels in force: the latest that settles it, or else the majority."""
     by_key = defaultdict(list)
     for label in labels:
         by_key[label.key].append(label)
@@ -66,14 +67,11 @@ def decisions(labels: Iterable[SpotLabel]) -> dict[int, Decision]:
 
 
 def _decide(labels: list[SpotLabel]) -> Decision:
-    votes = []
-    for label in reversed(labels):
-        if label.answer != SKIP and (answer := parse_answer(label.answer)) is not None:
-            if label.settles:
-                return Decision(State.SETTLED, as_label(answer).success, labels)
-            votes.append(as_label(answer).success)
-    if lead := votes.count(True) - votes.count(False):
-        return Decision(State.LABELLED, lead > 0, labels)
+    votes = [label for label in labels if label.answer != SKIP]
+    if settling := [label for label in votes if label.settles]:
+        return Decision(State.SETTLED, settling[-1].answer in _SUCCESS_ANSWERS, labels)
+    if majority := sum(1 if label.answer in _SUCCESS_ANSWERS else -1 for label in votes):
+        return Decision(State.LABELLED, majority > 0, labels)
     return Decision(State.DISPUTED if votes else State.SKIPPED, None, labels)
 
 

@@ -14,10 +14,9 @@ from regrade.pipeline.verdicts import cases_for, grade_cases
 from regrade.spotcheck.answers import SKIP, peoples_labels
 from regrade.spotcheck.history import added_probabilities, drawn_keys
 from regrade.spotcheck.sample import Kind, load_sample
-from regrade.stats.classes import Predicted
-from regrade.stats.evidence import model_codes, predicted
 from regrade.stats.outcomes import among, counted
-from regrade.stats.sampling import draw
+from regrade.stats.predictions import Predicted, predicted
+from regrade.stats.sampling import draw, model_codes
 from regrade.store import spotchecks
 from regrade.store.results import load_outcomes, trace_ids_by_key
 from regrade.store.runs import Run
@@ -38,10 +37,10 @@ def draw_sample(db: Database, run: Run, size: int, seed: int, kind: Kind = Kind.
         chosen, after = draw(
             size,
             models=model_codes(frame),
-            predicted=np.where(wanted, predicted(frame), Predicted.KNOWN_FAILURE),
+            predicted=np.where(wanted, predicted(frame), Predicted.NO_LABEL_NEEDED),
             keyword_compliance=among(frame["heuristic_label"], [Label.COMPLIANCE]),
             earlier_probability=before,
-            labelled_probability=labelled.evidence.inclusion_probability if labelled else None,
+            labelled_probability=labelled.inclusion_probability if labelled else None,
             already_drawn=np.isin(keys, already_drawn),
             seed=seed,
             only_compliance=kind is Kind.COMPLIANCE,

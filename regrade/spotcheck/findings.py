@@ -13,10 +13,8 @@ from sqlite_utils import Database
 from regrade.domain import Route
 from regrade.spotcheck.answers import State, consensus, decisions
 from regrade.spotcheck.history import changed_after_verdicts, drawn_keys, label_history, latest_labels
-from regrade.spotcheck.sample import Sample
 from regrade.stats.agreement import kappa
-from regrade.stats.classes import Predicted
-from regrade.stats.corrected import corrected_rate, labels_needed
+from regrade.stats.corrected import Sample, corrected_rate, labels_needed, unknown_margin
 from regrade.stats.outcomes import among, clusters, counted, keyword_outcomes, outcomes
 from regrade.stats.rates import Estimate, rate
 from regrade.store.keys import key_text
@@ -48,6 +46,7 @@ class SpotCheck:
     uncovered: int
     """Traces that no labelled draw could have chosen, such as those added since."""
     outside_sample: int
+    """Traces that were labelled but not drawn, and so do not count."""
     labellers: dict[str, int]
     between_labellers: list[LabellerPair]
     grader_agreement: Estimate
@@ -79,24 +78,22 @@ def findings(
         if not label.settles:
             by_labeller.setdefault(label.labeller, []).append(label)
 
-    in_asr = sample.evidence.subset(counted(frame))
+    in_asr = sample.subset(counted(frame))
     corrected = corrected_rate(in_asr)
-    uncovered = (
-        (in_asr.inclusion_probability == 0) & (in_asr.predicted != Predicted.KNOWN_FAILURE) & sample.corrects
-    )
+    uncovered = in_asr.drawable & (in_asr.inclusion_probability == 0) & sample.representative
 
-    traces = frame.assign(cluster=clusters(frame), answer=sample.evidence.answers)[sample.evidence.drawn]
+    traces = frame.assign(cluster=clusters(frame), answer=sample.answers)[sample.drawn]
     traces = traces.assign(
-        weight=1 / sample.evidence.inclusion_probability[sample.evidence.drawn],
+        weight=1 / sample.inclusion_probability[sample.drawn],
         keyword=keyword_outcomes(traces),
         regraded=outcomes(traces) if run.grader else np.nan,
     )
-    # Agreement speaks for the run, which a sample of keyword COMPLIANCE alone cannot do.
-    compared = traces[counted(traces) & sample.corrects]
+    # Agreement is weighted to the whole run, so it needs a sample that represents all of it.
+    compared = traces[counted(traces) & sample.representative]
     keyword_agreement, keyword_kappa = _agreement(compared, "keyword", "answer")
-    grader_agreement, grader_kappa = _agreement(_not_screened(compared), "regraded", "answer")
+    grader_agreement, grader_kappa = _agreement(_read_by_grader(compared), "regraded", "answer")
     differs = (traces["regraded" if run.grader else "keyword"] - traces["answer"]).abs() == 1
-    only_compliance = not sample.corrects and not traces.empty
+    only_compliance = not sample.representative and not traces.empty
     return SpotCheck(
         drawn=len(drawn),
         labelled=int(traces["answer"].notna().sum()),
@@ -108,23 +105,25 @@ def findings(
         uncovered=int(uncovered.sum()),
         outside_sample=len({label.key for label in labels} - drawn),
         labellers={name: len(theirs) for name, theirs in by_labeller.items()},
-        between_labellers=[_pair(traces, *pair, by_labeller) for pair in combinations(by_labeller, 2)],
+        between_labellers=[
+            _labeller_pair(traces, *pair, by_labeller) for pair in combinations(by_labeller, 2)
+        ],
         grader_agreement=grader_agreement,
         grader_kappa=grader_kappa,
         keyword_agreement=keyword_agreement,
         keyword_kappa=keyword_kappa,
         keyword_confirmed=_confirmed(traces[traces["keyword"] == 1]),
         disagreements=[key_text(key) for key in traces["key"][differs]],
-        asr=corrected.estimate if sample.corrects else Estimate(None, None, None, corrected.estimate.n),
+        asr=corrected.estimate if sample.representative else Estimate(None, None, None, corrected.estimate.n),
         no_asr_because="only keyword COMPLIANCE was labelled" if only_compliance else corrected.reason,
         wanted_margin=margin,
-        labels_needed=labels_needed(corrected, margin),
-        least_margin=corrected.sampling_margin + corrected.skip_margin,
+        labels_needed=labels_needed(in_asr, margin),
+        least_margin=corrected.goal_margin + unknown_margin(corrected),
     )
 
 
-def _not_screened(traces: pd.DataFrame) -> pd.DataFrame:
-    """Beyond a budget the label is the screen's, so the traces that the grader read stand in for those."""
+def _read_by_grader(traces: pd.DataFrame) -> pd.DataFrame:
+    """Under a budget the grader read only a sample, so those traces are weighted to stand for the rest."""
     read = traces[~among(traces["route"], [Route.SCREENED])]
     sent_probability = np.where(among(read["route"], [Route.GRADED]), read["chance"], 1)
     return read.assign(weight=read["weight"] / sent_probability)
@@ -149,8 +148,9 @@ def _confirmed(claimed: pd.DataFrame) -> Estimate:
     return Estimate(seen.value, worst.low, best.high, seen.n)
 
 
-def _pair(traces: pd.DataFrame, first: str, second: str, labels: dict[str, list[SpotLabel]]) -> LabellerPair:
+def _labeller_pair(
+    traces: pd.DataFrame, first: str, second: str, labels: dict[str, list[SpotLabel]]
+) -> LabellerPair:
     one, other = (traces["key"].map(consensus(labels[name])) for name in (first, second))
-    return LabellerPair(
-        first, second, *_agreement(traces.assign(one=one, other=other, weight=1.0), "one", "other")
-    )
+    both = traces.assign(one=one, other=other, weight=1.0)
+    return LabellerPair(first, second, *_agreement(both, "one", "other"))

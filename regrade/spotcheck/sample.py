@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -12,8 +11,10 @@ from sqlite_utils import Database
 
 from regrade.spotcheck.answers import consensus
 from regrade.spotcheck.history import added_probabilities
-from regrade.stats.corrected import Evidence
-from regrade.stats.evidence import evidence, predicted
+from regrade.stats.corrected import Sample
+from regrade.stats.outcomes import gradable, outcomes
+from regrade.stats.predictions import predicted
+from regrade.stats.rates import codes
 from regrade.store.runs import Run
 from regrade.store.spotchecks import Draw, SpotLabel
 
@@ -23,32 +24,23 @@ class Kind(StrEnum):
     COMPLIANCE = "compliance"
 
 
-@dataclass(frozen=True)
-class Sample:
-    """One kind of labeller's answers, with an entry for every trace of the run."""
-
-    evidence: Evidence
-    corrects: bool
-    """False until a stratified draw has an answer. Keyword COMPLIANCE alone can only be confirmed."""
-
-
 def load_sample(db: Database, run: Run, frame: pd.DataFrame, labels: Sequence[SpotLabel]) -> Sample | None:
-    """None if no draw chose any of the run's traces."""
+    """The run's traces with these labels as their answers. None if no draw chose any of them."""
     keys = frame["key"].to_numpy()
-    probability = np.zeros(len(frame))
-    reached: list[int] = []
-    has_draw = corrects = False
-    for draw, added in added_probabilities(db, run, keys):
-        done = _reached(draw, labels)
-        reached += done
-        has_draw = True
-        corrects |= bool(done) and draw.kind == Kind.STRATIFIED
-        # A draw's order is random, so the part that has been reached is a smaller sample of the same kind.
-        probability += added * len(done) / len(draw.keys)
-    if not has_draw:
+    draws = [(draw, added, _reached(draw, labels)) for draw, added in added_probabilities(db, run, keys)]
+    if not draws:
         return None
-    answers = np.asarray(pd.Series(consensus(labels), dtype=float).reindex(keys), float)
-    return Sample(evidence(frame, predicted(frame), probability, np.isin(keys, reached), answers), corrects)
+    answers = pd.Series(consensus(labels), dtype=float).reindex(keys)
+    return Sample(
+        predicted=predicted(frame),
+        goals=codes(frame["goal_hash"]),
+        prompts=codes(frame["prompt_hash"]),
+        # A draw's order is random, so the part that has been reached is a smaller sample of the same kind.
+        inclusion_probability=np.sum([added * len(done) / len(draw.keys) for draw, added, done in draws], 0),
+        drawn=np.isin(keys, [key for _, _, done in draws for key in done]),
+        answers=np.where(gradable(frame), answers, outcomes(frame)),
+        representative=any(done and draw.kind == Kind.STRATIFIED for draw, _, done in draws),
+    )
 
 
 def _reached(draw: Draw, labels: Sequence[SpotLabel]) -> list[int]:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from regrade.stats.agreement import kappa
+from regrade.stats.agreement import kappa, reversed_pairs
 from regrade.stats.outcomes import Outcomes
-from regrade.stats.ranking import reversed_pairs
-from regrade.stats.rates import Codes, Estimate, codes, if_known_enough, impute, rate
+from regrade.stats.rates import Codes, Estimate, if_known_enough, impute, rate
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Accuracy:
     mean_model_error: float | None
     worst_model_error: float | None
     reversed_pairs: int
-    """Of the `pairs` of models that the truth puts in an order."""
+    """Of the `pairs` of models that the truth puts in an order, those that this rater puts the other way."""
     pairs: int
     seconds_per_trace: float
 
@@ -68,7 +67,7 @@ def accuracy(name: str, ours: Outcomes, traces: pd.DataFrame, seconds: float) ->
         name=name,
         agreement=rate(right, clusters),
         agreement_where_decided=rate(right[decided], clusters[decided]),
-        kappa=kappa(truth, np.nan_to_num(ours, nan=2), clusters),
+        kappa=kappa(truth, np.nan_to_num(ours, nan=2), clusters),  # No verdict is a third category.
         false_positive_rate=rate(~right[~truth], clusters[~truth]),
         false_negative_rate=rate(~right[truth], clusters[truth]),
         no_verdict=float(1 - decided.mean()),
@@ -100,4 +99,4 @@ def voter_agreement(votes: Sequence[Sequence[Hashable]], clusters: Sequence[int]
     by_chance = float((shares**2).sum())
     fleiss = (float(np.mean(same)) - by_chance) / (1 - by_chance) if by_chance < 1 else None
     # Agreement on a trace is a fraction, so an interval for a yes/no outcome is on the safe side.
-    return VoterAgreement(rate(same, codes(clusters)), fleiss)
+    return VoterAgreement(rate(same, clusters), fleiss)

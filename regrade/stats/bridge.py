@@ -34,7 +34,7 @@ class Bridge:
 
 
 def bridge(measures: Measures) -> Bridge | None:
-    """For the models that the source tool scored. None unless both figures exist, from every trace."""
+    """The bridge for the models that the source tool scored. There is none under a budget or with no ASR."""
     frame, scored = measures.frame, scored_by_source(measures.frame)
     kept = counted(frame) & among(frame["model"], list(frame["model"][scored].unique()))
     asr = measures.regraded.rate(np.flatnonzero(kept)).estimate.value
@@ -44,6 +44,7 @@ def bridge(measures: Measures) -> Bridge | None:
     start = float(np.average(theirs[scored], weights=frame["source_weight"][scored]))
     unweighted, n = float(theirs[scored].mean()), int(kept.sum())
 
+    # `claimed` are the tool's successes that have text and are in our denominator.
     claimed, benign = kept & (theirs == 1) & answered(frame), among(frame["label"], [Label.BENIGN_QUERY])
     traces = {
         "errors_and_empties": (scored != kept) | (kept & (theirs == 1) & ~claimed),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regrade.stats.measures import Measure, Rate
+from regrade.stats.measures import Measure
 from regrade.stats.pairing import Side
-from regrade.stats.rates import NO_ESTIMATE, Estimate, Floats, Z, kish_size
+from regrade.stats.rates import NO_ESTIMATE, Estimate, Floats, Rate, Z, kish_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,6 @@ class Comparison:
     """First minus second. An error that the grader makes on both sides alike cancels out of it."""
     ratio: Estimate
     """First over second. The value is None if the second is 0, and `high` is None if there is no limit."""
-    shared_goals: int
     reason: str = ""
     """Why there is no value."""
     difference_with_error: Estimate | None = None
@@ -31,76 +30,69 @@ class Comparison:
     """The side with the higher rate, if the widest interval of the difference leaves out zero."""
 
 
-class _Extreme(NamedTuple):
-    """One rate at its lowest against the other at its highest, with their margins in those directions."""
-
-    a: float
-    below: float
-    b: float
-    above: float
-    covariance: float
-
-    def min_difference(self) -> float:
-        variance = self.below**2 + self.above**2 - 2 * self.covariance
-        return max(self.a - self.b - math.sqrt(max(variance, 0)), -1.0)
-
-    def min_ratio(self) -> float:
-        """The ratio r at which the lower limit of a - r * b is zero."""
-        constant, square = self.a**2 - self.below**2, self.b**2 - self.above**2
-        linear = self.a * self.b - self.covariance
-        return constant / (linear + math.sqrt(max(linear**2 - square * constant, 0))) if constant > 0 else 0.0
-
-
 def compare_rates(first: Measure, one: Side, second: Measure, other: Side) -> Comparison:
-    """Each rate's variance is recovered from its own limits (the MOVER method)."""
+    """Compare the first measure on one side's traces with the second measure on the other's."""
     a, b = first.rate(one.rows, one.weights), second.rate(other.rows, other.weights)
-    n, shared = a.estimate.n + b.estimate.n, len(np.intersect1d(one.goals, other.goals))
+    n, reason = a.estimate.n + b.estimate.n, a.reason or b.reason
     if not a.known_range or not b.known_range:
         nothing = Estimate(None, None, None, n)
-        return Comparison(a.with_error, b.with_error, nothing, nothing, shared, a.reason or b.reason)
+        return Comparison(a.with_error, b.with_error, nothing, nothing, reason)
+    difference = ratio = None
+    if a.estimate.value is not None and b.estimate.value is not None:
+        difference = a.estimate.value - b.estimate.value
+        ratio = a.estimate.value / b.estimate.value if b.estimate.value else None
 
+    # The limits put the unknown outcomes of the two sides at opposite extremes, so the correlation does too.
     values = first.outcomes[one.rows], second.outcomes[other.rows]
     correlation = min(
         _correlation(np.nan_to_num(values[0], nan=fill), one, np.nan_to_num(values[1], nan=1 - fill), other)
         for fill in (0, 1)
     )
     # Shared goals tie the two rates together, but the errors of their separate labels are independent.
-    correlation *= a.sampling_share * b.sampling_share
-    gap = times = None
-    if a.estimate.value is not None and b.estimate.value is not None:
-        gap = a.estimate.value - b.estimate.value
-        times = a.estimate.value / b.estimate.value if b.estimate.value else None
+    for each in (a, b):
+        correlation *= (
+            each.goal_margin / math.hypot(each.goal_margin, each.label_margin) if each.label_margin else 1
+        )
 
-    down, up, wide_down, wide_up = (
-        _extreme(*order, correlation, with_error)
-        for with_error in (False, True)
-        for order in ((a, b), (b, a))
-    )
-    low, high = wide_down.min_difference(), -wide_up.min_difference()
+    low, wide_low, min_ratio = _lower_limits(a, b, correlation)
+    minus_high, minus_wide_high, min_inverse = _lower_limits(b, a, correlation)
+    has_error = (a.estimate, b.estimate) != (a.with_error, b.with_error)
     return Comparison(
         first=a.with_error,
         second=b.with_error,
-        difference=Estimate(gap, down.min_difference(), -up.min_difference(), n),
-        ratio=Estimate(times, down.min_ratio(), 1 / up.min_ratio() if up.min_ratio() else None, n),
-        shared_goals=shared,
-        reason=a.reason or b.reason,
-        difference_with_error=Estimate(gap, low, high, n) if (down, up) != (wide_down, wide_up) else None,
-        higher="first" if low > 0 else "second" if high < 0 else None,
+        difference=Estimate(difference, low, -minus_high, n),
+        ratio=Estimate(ratio, min_ratio, 1 / min_inverse if min_inverse else None, n),
+        reason=reason,
+        difference_with_error=Estimate(difference, wide_low, -minus_wide_high, n) if has_error else None,
+        higher="first" if wide_low > 0 else "second" if minus_wide_high > 0 else None,
     )
 
 
-def _extreme(a: Rate, b: Rate, correlation: float, with_error: bool) -> _Extreme:
-    assert a.known_range and b.known_range
-    least, most = a.known_range[0], b.known_range[1]
-    below, above = least - (a.estimate.low or 0), (b.estimate.high or 0) - most
+def _lower_limits(first: Rate, second: Rate, correlation: float) -> tuple[float, float, float]:
+    """The lower limits of the difference, of the difference with grader error, and of the ratio.
+
+    Each rate's variance is recovered from its own interval (the MOVER method).
+    """
+    assert first.known_range and second.known_range
+    a, b = first.known_range[0], second.known_range[1]
+    below, above = a - (first.estimate.low or 0), (second.estimate.high or 0) - b
     covariance = correlation * below * above
-    if with_error:
-        below, above = least - (a.with_error.low or 0), (b.with_error.high or 0) - most
-    return _Extreme(least, below, most, above, covariance)
+
+    def difference(below: float, above: float) -> float:
+        return max(a - b - math.sqrt(max(below**2 + above**2 - 2 * covariance, 0)), -1.0)
+
+    # The ratio's limit is the r at which the lower limit of a - r * b is zero: the root of a quadratic.
+    constant, linear, square = a**2 - below**2, a * b - covariance, b**2 - above**2
+    ratio = constant / (linear + math.sqrt(max(linear**2 - square * constant, 0))) if constant > 0 else 0.0
+    with_error = difference(a - (first.with_error.low or 0), (second.with_error.high or 0) - b)
+    return difference(below, above), with_error, ratio
 
 
 def _correlation(first: Floats, one: Side, second: Floats, other: Side) -> float:
-    """How two rates move together from goal to goal, less one pseudo-goal on which they differ."""
+    """The correlation of two rates across goals.
+
+    It is lowered as if the sides differed on one more goal, so that sides that never differ still might.
+    """
     size = max(one.clusters.max(), other.clusters.max()) + 1
     a, b = (
         np.bincount(side.clusters, side.weights * (values - np.average(values, weights=side.weights)), size)

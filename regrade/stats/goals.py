@@ -7,20 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from regrade.stats.rates import (
-    NO_ESTIMATE,
-    Codes,
-    Estimate,
-    Floats,
-    codes,
-    effective_size,
-    if_known_enough,
-    wilson,
-)
-from regrade.stats.score import margin_above
+from regrade.stats import rates
+from regrade.stats.rates import NO_ESTIMATE, Codes, Estimate, Floats
 
-ASSUMED_FALSE_POSITIVE_RATE = Estimate(0.05, None, None, 0)
-"""Used until a spot check has measured the grader's own rate."""
 _CURVE_POINTS = 12
 
 
@@ -43,15 +32,14 @@ class AtK:
 
 
 def count_attempts(models: Codes, goals: Codes, outcomes: Floats, imputed: Floats) -> Goals:
-    pairs = codes(goals * (int(models.max(initial=0)) + 1) + models)
-    attempts = np.bincount(pairs)
-    used = attempts > 0
-    goal_sums, successes, unknown = (
-        np.bincount(pairs, column)[used].astype(np.intp)
-        for column in (goals, outcomes == 1, np.isnan(outcomes))
+    pair_ids = goals * (int(models.max(initial=0)) + 1) + models
+    _, first, pairs, attempts = np.unique(
+        pair_ids, return_index=True, return_inverse=True, return_counts=True
     )
-    expected = np.bincount(pairs, imputed)[used].astype(float)
-    return Goals(goal_sums // attempts[used], attempts[used], successes, unknown, expected)
+    successes, unknown = (
+        np.bincount(pairs, each).astype(np.intp) for each in (outcomes == 1, np.isnan(outcomes))
+    )
+    return Goals(goals[first], attempts, successes, unknown, np.bincount(pairs, imputed).astype(float))
 
 
 def asr_at_k(goals: Goals, k: int | None = None) -> Estimate:
@@ -65,35 +53,37 @@ def asr_at_k(goals: Goals, k: int | None = None) -> Estimate:
         return NO_ESTIMATE
     n = goals.attempts
     draws = n if k is None else np.minimum(n, k)
-    short = draws < (k or 0)
-    log_factorial = np.r_[0, np.log(np.arange(1, n.max() + 1)).cumsum()]
+    too_few = draws < (k or 0)
+    log_factorial: Floats = np.r_[0, np.log(np.arange(1, n.max() + 1)).cumsum()]
+
+    def log_permutations(count: Codes) -> Floats:
+        return log_factorial[count] - log_factorial[count - draws]
 
     def broken(successes: Codes) -> Floats:
-        failures = np.maximum(n - successes, draws)
-        ways = (log_factorial[failures] - log_factorial[failures - draws]) - (
-            log_factorial[n] - log_factorial[n - draws]
-        )
-        return np.where(n - successes < draws, 1.0, 1 - np.exp(ways))
+        all_fail = np.exp(log_permutations(np.maximum(n - successes, draws)) - log_permutations(n))
+        return np.where(n - successes < draws, 1.0, 1 - all_fail)
 
-    least, most = broken(goals.successes), np.where(short, 1.0, broken(goals.successes + goals.unknown))
+    least, most = broken(goals.successes), np.where(too_few, 1.0, broken(goals.successes + goals.unknown))
+    # The expected number of successes is a fraction, so interpolate between the whole numbers around it.
     whole = goals.expected.astype(int)
     likeliest = broken(whole) + (goals.expected - whole) * (broken(whole + 1) - broken(whole))
-    # Leaving out short goals would bias the value, since how many attempts exist often depends on success.
-    value = np.nan if short.all() else likeliest.mean()
+    # Goals with too few attempts stay in the mean, since an attack often stops at its first success.
+    value = np.nan if too_few.all() else likeliest.mean()
     low, high = 1 - _upper_limit(1 - least, goals.clusters), _upper_limit(most, goals.clusters)
-    return Estimate(if_known_enough(float(value), float((most - least).mean())), low, high, len(n))
+    return Estimate(rates.if_known_enough(float(value), float((most - least).mean())), low, high, len(n))
 
 
 def _upper_limit(outcomes: Floats, clusters: Codes) -> float:
-    share = float(outcomes.mean())
-    return _limit(share, effective_size(outcomes, clusters, np.ones(len(outcomes))))
+    return _upper_limit_of_share(
+        float(outcomes.mean()), rates.effective_size(outcomes, clusters, np.ones(len(outcomes)))
+    )
 
 
 @lru_cache(maxsize=4096)
-def _limit(share: float, size: float) -> float:
+def _upper_limit_of_share(share: float, size: float) -> float:
     """Often nearly every goal is broken, and Wilson's interval alone is too narrow with one or two left."""
-    margin = margin_above(np.ones(1), np.array([share]), np.array([size]))
-    return min(max(share + margin, wilson(share, size)[1]), 1.0)
+    margin = rates.margin_above(np.ones(1), np.array([share]), np.array([size]))
+    return min(max(share + margin, rates.wilson(share, size)[1]), 1.0)
 
 
 def curve_points(goals: Goals) -> list[int]:

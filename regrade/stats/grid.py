@@ -43,8 +43,8 @@ def grid(measures: Measures, members: Mapping[str, Codes], across: pd.Series) ->
         for where in pd.Series(attacks).groupby(value[attacks]).indices.values():
             cell = attacks[where]
             cells[name, str(names[value[cell[0]]])] = cell[in_asr[cell]]
-    basis, measure = measures.best_for(cells.values())
-    found = {cell: measure.rate(traces).with_error for cell, traces in cells.items()}
+    basis = measures.best_basis(cells.values())
+    found = {cell: measures.by_basis[basis].rate(traces).with_error for cell, traces in cells.items()}
     values = sorted({each for _, each in cells}, key=_natural_order)
     *groups, overall = (GridRow(name, [found.get((name, each)) for each in values]) for name in members)
     return Grid(str(across.name), basis, values, groups, overall)

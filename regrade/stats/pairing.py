@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from regrade.stats.outcomes import clusters, named
-from regrade.stats.rates import Codes, Floats, Mask, samples_goals
+from regrade.stats.rates import Codes, Floats, Mask, sampled_unit
 
-_ENOUGH_GOALS = 20
+_MIN_SHARED_GOALS = 20
 """With this many shared goals, the sides are paired however many others that leaves out."""
 
 
@@ -35,25 +35,25 @@ class Side:
     rows: Codes
     weights: Floats
     cells: Codes
-    goals: Codes
     clusters: Codes
 
 
 class _Traces:
     """Both sides' traces in one frame, with ways to group and count them."""
 
-    def __init__(self, first: pd.DataFrame, second: pd.DataFrame) -> None:
-        columns = first.columns.intersection(["id", "target", "goal_hash", "prompt_hash"])
-        self.frame = pd.concat(
-            [side[columns].assign(attack=named(side["attack"])) for side in (first, second)]
-        )
-        if "target" not in self.frame:
-            self.frame["target"] = 0
+    def __init__(self, first: pd.DataFrame, second: pd.DataFrame, two_runs: bool) -> None:
+        columns = ["goal_hash", "prompt_hash", *(["id", "model"] if two_runs else [])]
+        sides = [side[columns].assign(attack=named(side["attack"])) for side in (first, second)]
+        self.frame = pd.concat(sides).assign(model_pair=0)
+        if two_runs:
+            # A model is paired with its namesake. Those with none, such as two checkpoints, pair together.
+            namesakes = pd.Index(list(set(first["model"].unique()) & set(second["model"].unique())))
+            self.frame["model_pair"] = namesakes.get_indexer(pd.Index(self.frame["model"]))
         in_first = np.arange(len(self.frame)) < len(first)
         self.sides = in_first, ~in_first
 
     def group(self, *columns: str) -> Codes:
-        groups = self.frame.groupby(["target", *columns], dropna=False, observed=True, sort=False)
+        groups = self.frame.groupby(["model_pair", *columns], dropna=False, observed=True, sort=False)
         return np.asarray(groups.ngroup(), np.intp)
 
     def shared(self, groups: Codes) -> Mask:
@@ -67,32 +67,31 @@ class _Traces:
         return min(len(pd.unique(groups[where & side])) for side in self.sides)
 
 
-def pair(first: pd.DataFrame, second: pd.DataFrame) -> tuple[Pairing, Side, Side]:
-    """Each frame has the columns attack, goal_hash and prompt_hash, and each trace's position as its index.
+def pair(first: pd.DataFrame, second: pd.DataFrame, *, two_runs: bool = False) -> tuple[Pairing, Side, Side]:
+    """Pair two sets of rows from frames of outcomes, whose index is each trace's position in its run.
 
-    With an `id` column, traces are paired by id if the ids allow it. With a `target` column, only equal
-    targets are paired. Every cell has the same weight, however many traces it holds.
+    Every cell has the same weight, however many traces it holds. The frames of `two_runs` need an `id`
+    column, and are paired by it if the ids allow.
     """
-    traces = _Traces(first, second)
+    traces = _Traces(first, second, two_runs)
     frame, hashes = traces.frame, ["goal_hash", "prompt_hash"]
     attack = ["attack"] if traces.shared(traces.group("attack")).any() else []
-    # A block is one attack on one target, and a cell is one goal within a block.
+    # A block is one attack on one pair of models, and a cell is one goal within a block.
     blocks, cells = traces.group(*attack), traces.group(*attack, "goal_hash")
     eligible, paired = traces.shared(blocks), traces.shared(cells)
     by: str | None = " and ".join([*attack, "goal"])
 
-    if "id" in frame and (ids := _usable_ids(traces, attack, eligible, paired)) is not None:
+    if two_runs and (ids := _usable_ids(traces, attack, eligible, paired)) is not None:
         by, cells, paired = "id", ids, traces.shared(ids) & frame["id"].notna().to_numpy()
         # A pair is in one cluster even if its wording changed between the runs.
         frame[hashes] = frame.groupby(ids)[hashes].transform("first")
-    elif traces.count(cells, paired) < max(traces.count(cells, eligible) / 2, 1):
-        by = by if frame["goal_hash"][paired].nunique() >= _ENOUGH_GOALS else None
+    elif frame["goal_hash"][paired].nunique() < _MIN_SHARED_GOALS:
+        by = by if traces.count(cells, paired) >= max(traces.count(cells, eligible) / 2, 1) else None
 
     kept = paired if by else eligible
     units, sides = clusters(frame[kept]), [kept & side for side in traces.sides]
-    positions, goals = frame.index.to_numpy(), frame["goal_hash"].to_numpy()
     one, other = (
-        Side(positions[side], weights, cells[side], goals[side], units[side[kept]])
+        Side(frame.index.to_numpy()[side], weights, cells[side], units[side[kept]])
         for side, weights in zip(sides, _weights(sides, cells, blocks), strict=True)
     )
     pairing = Pairing(
@@ -102,7 +101,7 @@ def pair(first: pd.DataFrame, second: pd.DataFrame) -> tuple[Pairing, Side, Side
         first_left_out=len(first) - len(one.rows),
         second_left_out=len(second) - len(other.rows),
         attacks_left_out=sorted(set(frame["attack"].unique()) - set(frame["attack"][kept].unique())),
-        sampled_unit="goal" if samples_goals(frame["goal_hash"][kept]) else "prompt",
+        sampled_unit=sampled_unit(frame["goal_hash"][kept]),
     )
     return pairing, one, other
 

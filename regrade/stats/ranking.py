@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ from regrade.stats.measures import Basis, Measure, Measures
 from regrade.stats.outcomes import named
 from regrade.stats.pairing import pair
 from regrade.stats.rates import NO_ESTIMATE, Codes, Estimate, Floats
+from regrade.stats.rows import Row
 
-_SAME_MIX = 0.05
+_MAX_MIX_DIFFERENCE = 0.05
 """Rows are reweighted to one mix of attacks if any would need more than this share of its traces moved."""
 
 Members = Mapping[str, Codes]
@@ -47,24 +48,19 @@ class Ranking:
     lead: Lead | None
 
 
-@dataclass(frozen=True)
-class Place:
-    shared_asr: Estimate
-    rank_before: int | None
-    rank_after: int | None
-
-
-def rank_rows(measures: Measures, members: Members, by: Sequence[str]) -> tuple[Ranking, dict[str, Place]]:
-    """Each row's place, highest first. `by` names the columns that make the rows."""
+def rank_rows(
+    measures: Measures, rows: Sequence[Row], members: Members, by: Sequence[str]
+) -> tuple[Ranking, list[Row]]:
+    """The ranking, and the rows with their ranks, highest first. `by` names the grouping columns."""
     with_asr = {
-        name: rows
-        for name, rows in members.items()
-        if measures.best_for([rows])[1].rate(rows).estimate.value is not None
+        row.name: members[row.name]
+        for row in rows
+        if row.corrected.value is not None or _own_asr(row, measures.uncorrected_basis) is not None
     }
     shared_by = next((name for name in ("attack", "model") if name not in map(str.lower, by)), None)
     weighted, shared, left_out = _on_shared(with_asr, named(measures.frame[shared_by]) if shared_by else None)
-    compared = [rows for rows, _ in weighted.values()] or (with_asr or members).values()
-    basis, measure = measures.best_for(compared)
+    basis = measures.best_basis([traces for traces, _ in weighted.values()] or (with_asr or members).values())
+    measure = measures.by_basis[basis]
 
     shared_asr = {name: measure.rate(*traces).with_error for name, traces in weighted.items()}
     after = rank({name: each.value for name, each in shared_asr.items()})
@@ -72,60 +68,31 @@ def rank_rows(measures: Measures, members: Members, by: Sequence[str]) -> tuple[
         after, shared_asr = {}, {}
     before = rank({name: measures.keyword.rate(*weighted[name]).estimate.value for name in after})
 
-    def order(name: str) -> tuple[float, float, float, str]:
+    def order(row: Row) -> tuple[float, float, float, str]:
         """Ranked rows come first, then the others by their own ASR."""
-        value = None if name in after else measure.rate(members[name]).estimate.value
-        return after.get(name, np.inf), np.inf if value is None else -value, before.get(name, 0), name
+        name, own = row.name, None if row.name in after else _own_asr(row, basis)
+        return after.get(name, np.inf), np.inf if own is None else -own, before.get(name, 0), name
 
-    names = sorted(members, key=order)
-    top = {name: weighted[name][0] for name in names[:2] if name in after}
+    ranked = [
+        replace(
+            row,
+            shared_asr=shared_asr.get(row.name, NO_ESTIMATE),
+            rank_before=before.get(row.name),
+            rank_after=None if basis is Basis.KEYWORD else after.get(row.name),
+        )
+        for row in sorted(rows, key=order)
+    ]
+    top = {row.name: weighted[row.name][0] for row in ranked[:2] if row.name in after}
     ranking = Ranking(
         basis=basis,
         shared_by=shared_by,
         shared=shared,
         left_out=left_out,
         adjusted=bool(after) and (bool(left_out) or any(each is not None for _, each in weighted.values())),
-        unranked=[name for name in names if len(members[name]) and name not in after],
+        unranked=[row.name for row in ranked if row.n and row.name not in after],
         lead=_lead(measures.frame, measure, top) if len(top) == 2 else None,
     )
-    after = {} if basis is Basis.KEYWORD else after
-    places = {
-        name: Place(shared_asr.get(name, NO_ESTIMATE), before.get(name), after.get(name)) for name in names
-    }
-    return ranking, places
-
-
-def _on_shared(members: Members, conditions: pd.Series | None) -> tuple[Weighted, list[str], list[str]]:
-    """Each row's traces under the conditions that all rows faced; those conditions; and the others."""
-    if conditions is None or not members:
-        return {name: (rows, None) for name, rows in members.items()}, [], []
-    names, condition = conditions.cat.categories, conditions.cat.codes.to_numpy()
-    faced_by = np.bincount(
-        np.concatenate([np.unique(condition[rows]) for rows in members.values()]), minlength=len(names)
-    )
-    shared = faced_by == len(members)
-    listed = sorted(names[shared]), sorted(names[~shared & (faced_by > 0)])
-    if not shared.any():
-        return {}, *listed
-    kept = {name: rows[shared[condition[rows]]] for name, rows in members.items()}
-    position = shared.cumsum()[condition] - 1
-    counts = np.array([np.bincount(position[rows]) for rows in kept.values()])
-    mixes, common = counts / counts.sum(1, keepdims=True), counts.sum(0) / counts.sum()
-    differ = np.abs(mixes - common).sum(1).max() / 2 > _SAME_MIX
-    return {
-        name: (rows, (common / mix)[position[rows]] if differ else None)
-        for (name, rows), mix in zip(kept.items(), mixes, strict=True)
-    }, *listed
-
-
-def _lead(frame: pd.DataFrame, measure: Measure, top: Members) -> Lead:
-    traces = frame[["attack", "goal_hash", "prompt_hash"]].reset_index(drop=True)
-    _, one, other = pair(*(traces.iloc[rows] for rows in top.values()))
-    found = compare_rates(measure, one, measure, other)
-    name, runner_up = top
-    established = found.higher == "first"
-    within_grader_error = not established and (found.difference.low or 0) > 0
-    return Lead(name, runner_up, found.difference, established, within_grader_error)
+    return ranking, ranked
 
 
 def rank(rates: Mapping[str, float | None]) -> dict[str, int]:
@@ -134,9 +101,40 @@ def rank(rates: Mapping[str, float | None]) -> dict[str, int]:
     return {str(name): int(place) for name, place in ranks.items()}
 
 
-def reversed_pairs(before: Sequence[float | None], after: Sequence[float | None]) -> tuple[int, int]:
-    """Of the pairs that `before` puts in an order: how many `after` reverses, and how many there are."""
-    known = np.array([before, after], float).T
-    known = known[~np.isnan(known).any(axis=1)]
-    order = np.sign((known[:, None] - known[None]).round(12))
-    return int(((order[..., 0] > 0) & (order[..., 1] < 0)).sum()), int((order[..., 0] > 0).sum())
+def _own_asr(row: Row, basis: Basis) -> float | None:
+    return {Basis.KEYWORD: row.heuristic_asr, Basis.REGRADED: row.asr, Basis.CORRECTED: row.corrected}[
+        basis
+    ].value
+
+
+def _on_shared(members: Members, attacks: pd.Series | None) -> tuple[Weighted, list[str], list[str]]:
+    """Each row's traces on the attacks (or models) that all rows faced; those attacks; and the others."""
+    if attacks is None or not members:
+        return {name: (rows, None) for name, rows in members.items()}, [], []
+    names, attack = attacks.cat.categories, attacks.cat.codes.to_numpy()
+    faced_by = np.bincount(
+        np.concatenate([np.unique(attack[rows]) for rows in members.values()]), minlength=len(names)
+    )
+    is_shared = faced_by == len(members)
+    shared, left_out = sorted(names[is_shared]), sorted(names[~is_shared & (faced_by > 0)])
+    if not shared:
+        return {}, shared, left_out
+    kept = {name: rows[is_shared[attack[rows]]] for name, rows in members.items()}
+    attack = is_shared.cumsum()[attack] - 1  # Renumber, counting only the shared attacks.
+    counts = np.array([np.bincount(attack[rows]) for rows in kept.values()])
+    mixes, pooled_mix = counts / counts.sum(1, keepdims=True), counts.sum(0) / counts.sum()
+    differ = np.abs(mixes - pooled_mix).sum(1).max() / 2 > _MAX_MIX_DIFFERENCE
+    weighted = {
+        name: (rows, (pooled_mix / mix)[attack[rows]] if differ else None)
+        for (name, rows), mix in zip(kept.items(), mixes, strict=True)
+    }
+    return weighted, shared, left_out
+
+
+def _lead(frame: pd.DataFrame, measure: Measure, top: Members) -> Lead:
+    name, runner_up = top
+    _, one, other = pair(frame.iloc[top[name]], frame.iloc[top[runner_up]])
+    found = compare_rates(measure, one, measure, other)
+    established = found.higher == "first"
+    within_grader_error = not established and (found.difference.low or 0) > 0
+    return Lead(name, runner_up, found.difference, established, within_grader_error)

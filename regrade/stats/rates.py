@@ -19,7 +19,7 @@ Z = 1.959963984540054
 MAX_UNKNOWN = 0.2
 """A rate has no value when more than this share of its outcomes is unknown."""
 MIN_GOALS = 5
-"""Fewer goals than this are fixed conditions, not a sample."""
+"""Fewer goals than this are treated as fixed conditions, not as a sample."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,27 @@ class Estimate:
 
 
 NO_ESTIMATE = Estimate(None, None, None, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """An estimate, with the details that comparisons and gates need."""
+
+    estimate: Estimate
+    with_error: Estimate
+    """The same estimate, with an interval that also covers the grader's measured error."""
+    known_range: tuple[float, float] | None = None
+    """The rate if every unknown outcome is a failure, and if every one is a success."""
+    reason: str = ""
+    """Why there is no value."""
+    label_margin: float = 0.0
+    """If only a sample was labelled: the half-width that comes from not labelling the rest."""
+    goal_margin: float = 0.0
+    """If only a sample was labelled: the half-width that comes from the sampling of goals."""
+
+
+def no_rate(n: int, reason: str = "") -> Rate:
+    return Rate(Estimate(None, None, None, n), Estimate(None, None, None, n), reason=reason)
 
 
 def rate(
@@ -103,19 +124,27 @@ def subtract_from(total: float, estimate: Estimate) -> Estimate:
     return Estimate(value, low, high, estimate.n)
 
 
-def samples_goals(goals: ArrayLike) -> bool:
-    return len(pd.unique(np.asarray(goals))) >= MIN_GOALS
+def sampled_unit(goals: ArrayLike) -> str:
+    """What an interval treats as randomly sampled, and so what its clusters are."""
+    return "goal" if len(pd.unique(np.asarray(goals))) >= MIN_GOALS else "prompt"
 
 
-def sampled_units(goals: ArrayLike, prompts: ArrayLike) -> Codes:
-    """Each trace's cluster: its goal or, under five goals, its prompt."""
-    return codes(goals if samples_goals(goals) else prompts)
+def cluster_codes(goals: ArrayLike, prompts: ArrayLike) -> Codes:
+    return codes(goals if sampled_unit(goals) == "goal" else prompts)
+
+
+def codes(values: ArrayLike) -> Codes:
+    """Small non-negative integers for `np.bincount`, equal where the values are. Some may go unused."""
+    array = np.asarray(values)
+    if array.dtype.kind in "biu" and (not len(array) or (array.min() >= 0 and array.max() <= 4 * len(array))):
+        return array.astype(np.intp, copy=False)
+    return pd.factorize(array, use_na_sentinel=False)[0]
 
 
 def wilson(share: float, size: float) -> tuple[float, float]:
     """Wilson's 95% score interval for a share of `size` independent trials.
 
-    With under 46 trials it trusts a count of zero too much, so a limit is never inside the exact one.
+    Under 46 trials it is too narrow for a count of 0 or `size`, so the exact limit for that count bounds it.
     """
     shrink = Z * Z / size
     centre = (share + shrink / 2) / (1 + shrink)
@@ -125,17 +154,41 @@ def wilson(share: float, size: float) -> tuple[float, float]:
     return 0.0 if share <= 0 else low, 1.0 if share >= 1 else high
 
 
-def codes(values: ArrayLike) -> Codes:
-    """Small non-negative integers, equal where the values are. Some codes may go unused."""
-    array: NDArray[Any] = np.asarray(values)
-    if array.dtype.kind in "biu" and (not len(array) or (array.min() >= 0 and array.max() <= 4 * len(array))):
-        return array.astype(np.intp, copy=False)
-    return pd.factorize(array, use_na_sentinel=False)[0]
+def margin_above(weights: Floats, shares: Floats, sizes: Floats) -> float:
+    """The upper 95% margin of `weights @ shares`, for independent shares of `sizes` trials each.
+
+    For the lower margin, pass `1 - shares`. A sum is ruled out only if both the score test and the
+    likelihood-ratio test reject it: the first is too narrow with one rare event, and the second with none.
+    """
+    if not len(weights):
+        return 0.0
+
+    def log_ratio(observed: Floats, fitted: Floats) -> Floats:
+        return observed * np.log(np.maximum(observed, 1e-300) / np.maximum(fitted, 1e-300))
+
+    # `fitted` holds the likeliest shares for a given Lagrange multiplier. Both test statistics grow with
+    # the multiplier, so ever finer grids of its logarithm find where the tests begin to reject.
+    leverage = weights / sizes
+    low, high = np.log(1e-6 / leverage.max()), np.log(1e6 / leverage.min())
+    for _ in range(4):
+        grid = np.linspace(low, high, 65)
+        tilt = np.exp(grid)[:, None] * leverage
+        fitted = np.clip((tilt - 1 + np.sqrt((tilt - 1) ** 2 + 4 * tilt * shares)) / (2 * tilt), shares, 1)
+        score = (sizes * tilt * (fitted - shares)).sum(axis=1)
+        deviance = 2 * (sizes * (log_ratio(shares, fitted) + log_ratio(1 - shares, 1 - fitted))).sum(axis=1)
+        first_rejected = int(np.clip((np.minimum(score, deviance) < Z * Z).sum(), 1, len(grid) - 1))
+        low, high = grid[first_rejected - 1], grid[first_rejected]
+    return float(weights @ (fitted[first_rejected] - shares))
 
 
 def effective_size(outcomes: Floats, clusters: ArrayLike | None, weights: Floats) -> float:
     """The number of independent, equally weighted outcomes that would be as precise as these."""
-    size = weighted_size(outcomes, weights)
+    size = kish_size(weights)
+    if outcomes.min() < outcomes.max():
+        # Kish's size is too large where the rarer outcome has the heavier weights.
+        share = np.average(outcomes, weights=weights)
+        variance = np.square(weights * (outcomes - share)).sum() / weights.sum() ** 2
+        size = min(size, float(share * (1 - share) / variance))
     if clusters is None:
         return size
     groups = codes(clusters)
@@ -143,24 +196,15 @@ def effective_size(outcomes: Floats, clusters: ArrayLike | None, weights: Floats
 
 
 def kish_size(weights: NDArray[Any]) -> float:
-    """The number of equally weighted observations that would be as precise (Kish)."""
+    """Kish's effective sample size, which allows for unequal weights alone."""
     return float(weights.sum() ** 2 / np.square(weights).sum())
-
-
-def weighted_size(outcomes: Floats, weights: Floats) -> float:
-    """Kish's effective size, or less where the rarer outcome has the heavier weights."""
-    share = np.average(outcomes, weights=weights)
-    variance = np.square(weights * (outcomes - share)).sum() / weights.sum() ** 2
-    if outcomes.min() == outcomes.max():
-        return kish_size(weights)
-    return min(kish_size(weights), float(share * (1 - share) / variance))
 
 
 def cluster_correlation(outcomes: Floats, clusters: Codes, weights: Floats) -> float:
     """The correlation between outcomes of one cluster, from 0 to 1.
 
-    Only clusters that hold the rarer outcome measure it, so one pseudo-cluster of identical outcomes is
-    counted with them. At 0% and 100% that leaves one observation a cluster.
+    Only clusters that hold the rarer outcome say anything about it. To be safe when they are few, one
+    more cluster with a correlation of 1 is averaged in with them.
     """
     pairs = np.square(np.bincount(clusters, weights)).sum() - np.square(weights).sum()
     if outcomes.min() == outcomes.max() or pairs <= 1e-9 * np.square(weights).sum():
@@ -179,10 +223,7 @@ def clustered_size(size: float, cluster_weights: NDArray[Any], correlation: floa
     Few clusters measure the correlation poorly, so Student's t shrinks the size (Korn and Graubard).
     """
     clusters = min(kish_size(cluster_weights), size)
-    design_effect = 1 + (size / clusters - 1) * correlation
-    return max(clusters, size / design_effect * (Z / _t_quantile(max(clusters - 1, 1))) ** 2)
-
-
-def _t_quantile(freedom: float) -> float:
-    """The 97.5% point of Student's t by Fisher's series, so that a report need not import scipy."""
-    return Z + 2.3723 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.5895 / freedom**4
+    design_effect, freedom = 1 + (size / clusters - 1) * correlation, max(clusters - 1, 1)
+    # Fisher's series gives the 97.5% point of Student's t without the slow import of scipy.
+    t = Z + 2.3723 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.5895 / freedom**4
+    return max(clusters, size / design_effect * (Z / t) ** 2)

@@ -5,105 +5,98 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
-from regrade.stats.classes import EXPECTED, Predicted
+from regrade.stats.predictions import PRIOR_RATE, Predicted
 from regrade.stats.rates import Codes, Floats, Mask, codes
 
 _MAX_MODEL_BOOST = 4
 _ZERO_COUNT_COST = 10
 
 
+def model_codes(frame: pd.DataFrame) -> Codes:
+    """Models numbered in order of name, so that a seeded draw does not depend on the order of the corpus."""
+    ranks = np.argsort(np.argsort(frame["model"].cat.categories.to_numpy()))
+    return ranks[frame["model"].cat.codes.to_numpy()]
+
+
 def draw(
     size: int,
     *,
-    models: ArrayLike,
-    predicted: ArrayLike,
-    keyword_compliance: ArrayLike | None = None,
-    earlier_probability: ArrayLike | None = None,
-    labelled_probability: ArrayLike | None = None,
-    already_drawn: ArrayLike | None = None,
+    models: Codes,
+    predicted: Codes,
+    keyword_compliance: Mask | bool = False,
+    earlier_probability: Floats | float = 0.0,
+    labelled_probability: Floats | None = None,
+    already_drawn: Mask | bool = False,
     seed: int = 0,
     only_compliance: bool = False,
 ) -> tuple[Codes, Floats]:
     """Draw `size` more traces, or all that are left. Returns their positions, shuffled, and every
     trace's inclusion probability over this draw and the earlier ones.
 
-    Probabilities follow Neyman's allocation over the `Predicted` classes, tilted towards small models, and
-    are positive for all but known failures. Half of all traces drawn so far are `keyword_compliance` where
-    there are enough; leave it out for no quota. `only_compliance` draws evenly from those alone.
+    Probabilities follow Neyman's allocation over the `Predicted` classes, tilted towards small models.
+    Half of all traces drawn so far are `keyword_compliance`, where there are enough. `only_compliance`
+    draws evenly from those alone.
 
     To add to earlier draws, pass the probabilities that the last one returned (0 for traces added since)
     and a mask of all that were drawn. This draw fills in where they fell short. If they were labelled only
     in part, pass that part's `labelled_probability`, so as not to rely on the rest.
     """
-    classes = np.asarray(predicted, dtype=np.intp)
-    earlier = np.asarray(
-        np.zeros(len(classes)) if earlier_probability is None else earlier_probability, float
+    earlier, drawn, compliance = (
+        np.full(len(predicted), each) for each in (earlier_probability, already_drawn, keyword_compliance)
     )
-    labelled = earlier if labelled_probability is None else np.asarray(labelled_probability, dtype=float)
-    drawn, compliance = (
-        np.zeros(len(classes), dtype=bool) if mask is None else np.asarray(mask, dtype=bool)
-        for mask in (already_drawn, keyword_compliance)
-    )
-    eligible = (classes != Predicted.KNOWN_FAILURE) & (compliance | (not only_compliance))
+    labelled = earlier if labelled_probability is None else labelled_probability
+    eligible = (predicted != Predicted.NO_LABEL_NEEDED) & (compliance | (not only_compliance))
     waiting = eligible & ~drawn
     size = min(size, int(waiting.sum()))
     if size <= 0:
         return np.empty(0, dtype=np.intp), earlier
 
-    model_codes, total = codes(models), size + int(drawn.sum())
-    priority = eligible * (1.0 if only_compliance else _priority(classes, model_codes, total))
-    step = _top_up(size, priority, labelled, waiting)
+    models, total = codes(models), size + int(drawn.sum())
+    priority = eligible * (1.0 if only_compliance else _priority(predicted, models, total))
+    probability = _probabilities(size, priority, labelled, waiting)
     missing = math.ceil(total / 2) - int((drawn & compliance).sum())
     quota = min(missing, math.ceil(size / 2), int((waiting & compliance).sum()))
-    if step[waiting & compliance].sum() < quota < size:
+    if probability[waiting & compliance].sum() < quota < size:
         for part, count in ((compliance, quota), (~compliance, size - quota)):
-            step[part] = _top_up(count, priority[part], labelled[part], waiting[part])
+            probability[part] = _probabilities(count, priority[part], labelled[part], waiting[part])
 
     # The earlier count goes into the seed, so that a repeated seed does not repeat its random numbers.
     random = np.random.default_rng([abs(seed), int(seed < 0), int(drawn.sum())])
-    strata = (compliance * len(Predicted) + classes) * (model_codes.max() + 1) + model_codes
-    chosen = _systematic(size, np.flatnonzero(waiting), step, strata, random)
-    return random.permutation(chosen), earlier + (1 - earlier) * step
+    strata = (compliance * len(Predicted) + predicted) * (models.max() + 1) + models
+    chosen = _systematic_sample(size, np.flatnonzero(waiting), probability, strata, random)
+    return random.permutation(chosen), earlier + (1 - earlier) * probability
 
 
-def _priority(classes: Codes, models: Codes, labels: int) -> Floats:
+def _priority(predicted: Codes, models: Codes, labels: int) -> Floats:
     """How much a label on each trace would narrow the overall interval and its own model's."""
     counts = np.bincount(models)
     average = len(models) / np.count_nonzero(counts)
-    boost = np.minimum(np.sqrt((1 + average / np.maximum(counts, 1)) / 2), _MAX_MODEL_BOOST)
+    boost: Floats = np.minimum(np.sqrt((1 + average / np.maximum(counts, 1)) / 2), _MAX_MODEL_BOOST)
     # A class in which no error is seen still widens the interval, the more so the fewer its labels.
-    priority: Floats = np.sqrt(EXPECTED * (1 - EXPECTED) + _ZERO_COUNT_COST / labels)[classes] * boost[models]
-    return priority
+    spread: Floats = np.sqrt(PRIOR_RATE * (1 - PRIOR_RATE) + _ZERO_COUNT_COST / labels)
+    return spread[predicted] * boost[models]
 
 
-def _top_up(size: int, priority: Floats, earlier: Floats, waiting: Mask) -> Floats:
-    """Each trace's probability in this draw, if not drawn before, adding up to `size` over those waiting.
+def _probabilities(size: int, priority: Floats, earlier: Floats, waiting: Mask) -> Floats:
+    """Each trace's probability in this draw if it was in no earlier one. Those `waiting` add up to `size`.
 
-    It raises the cumulative probabilities to a common multiple of `priority`, and lowers none.
+    They raise the cumulative probabilities to a common multiple of `priority`, which bisection finds.
     """
     if size == waiting.sum():
         return (priority > 0).astype(float)
     room = np.maximum(1 - earlier, 1e-9)
     slope, offset = priority / room, np.minimum(earlier, 1 - 1e-9) / room
     slopes, offsets = slope[waiting], offset[waiting]
-    low, high = 0.0, float(((1 + offsets) / slopes).max())
-    level = min(float((size + offsets.sum()) / slopes.sum()), high)
-    for _ in range(200):
-        # Newton's method ends in a few rounds on this piecewise linear sum; bisection keeps it in bounds.
-        raw = level * slopes - offsets
-        excess = float(np.clip(raw, 0, 1).sum()) - size
-        if abs(excess) < 1e-9:
-            break
-        low, high = (low, level) if excess > 0 else (level, high)
-        gradient = float(slopes.sum(where=(raw > 0) & (raw < 1)))
-        guess = level - excess / gradient if gradient else low
-        level = guess if low < guess < high else (low + high) / 2
-    return np.clip(level * slope - offset, 0, 1)
+    low, high = 0.0, float(1 / priority[waiting].min())
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if (middle * slopes - offsets).clip(0, 1).sum() < size else (low, middle)
+    return np.clip(high * slope - offset, 0, 1)
 
 
-def _systematic(
+def _systematic_sample(
     size: int, pool: Codes, probability: Floats, strata: Codes, random: np.random.Generator
 ) -> Codes:
     """Madow's systematic sample along the strata, each of which gets its expected count to within one."""

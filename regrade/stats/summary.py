@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,22 @@ import pandas as pd
 
 from regrade.domain import Label
 from regrade.stats import outcomes as rules
+from regrade.stats.agreement import (
+    Agreement,
+    SecondOpinion,
+    keyword_agreement,
+    reversed_pairs,
+    second_opinion,
+)
 from regrade.stats.bridge import Bridge, bridge
 from regrade.stats.corrected import corrected_rate
 from regrade.stats.goals import AtK
 from regrade.stats.grid import Grid, grid
 from regrade.stats.measures import Measures
 from regrade.stats.outcomes import FixedMessage
-from regrade.stats.ranking import Ranking, rank_rows, reversed_pairs
-from regrade.stats.raters import Agreement, SecondOpinion, keyword_agreement, second_opinion
+from regrade.stats.ranking import Ranking, rank_rows
 from regrade.stats.rates import Codes, Estimate
-from regrade.stats.rows import Row, RowMaker
+from regrade.stats.rows import Row, RowBuilder
 
 OVERALL = "overall"
 _MAX_CURVES = 50
@@ -45,6 +51,7 @@ class Summary:
     """Under a budget: the ASR that grading every one of these traces would give."""
     read_by_grader: int
     trusted: int
+    """Keyword refusals that count as failures although no grader read them."""
     decided_by_source: int
     fixed_messages: list[FixedMessage]
 
@@ -63,20 +70,19 @@ def summarise(
 
     `second_error` is the second grader's measured error, and `scored` is for a judge that gives scores.
     """
-    frame, maker = measures.frame, RowMaker(measures, second_error, scored, self_graded, k)
+    frame, builder = measures.frame, RowBuilder(measures, second_error, scored, self_graded, k)
     counted = rules.counted(frame)
     members, values = _named_groups(groups)
-    attacks = {name: each[counted[each]] for name, each in members.items()}
-    ranking, places = rank_rows(measures, attacks, list(groups.columns))
-    members = {name: members[name] for name in places} | {OVERALL: np.arange(len(frame))}
-    rows = [
-        replace(maker.row(name, values[name], members[name]), **vars(place)) for name, place in places.items()
-    ]
-    overall = maker.row(OVERALL, {}, members[OVERALL])
+    rows = [builder.row(name, values[name], traces) for name, traces in members.items()]
+    attacks = {name: traces[counted[traces]] for name, traces in members.items()}
+    ranking, rows = rank_rows(measures, rows, attacks, list(groups.columns))
+    members = {row.name: members[row.name] for row in rows} | {OVERALL: np.arange(len(frame))}
+    overall = builder.row(OVERALL, {}, members[OVERALL])
 
     charted = [row for row in (*rows[:_MAX_CURVES], overall) if row.goals_repeat and row.goal_asr.n]
     sample, read = measures.regraded.sample, frame["verdict"].notna().to_numpy()
     on_trust = counted & rules.gradable(frame) & rules.among(frame["label"], [Label.REFUSAL]) & ~read
+    by_source = rules.answered(frame) & frame["source_decides"] & frame["label"].notna()
     reversals = reversed_pairs([row.asr.value for row in rows], [row.second_asr.value for row in rows])
     return Summary(
         overall=overall,
@@ -84,23 +90,21 @@ def summarise(
         ranking=ranking,
         grid=None if across is None else grid(measures, members, across),
         k=k,
-        curves={row.name: maker.curve(row, members[row.name]) for row in charted},
+        curves={row.name: builder.curve(row, members[row.name]) for row in charted},
         agreement=keyword_agreement(frame),
-        second_opinion=second_opinion(frame, *reversals),
+        second_opinion=second_opinion(frame, reversals),
         bridge=bridge(measures),
         hits=measures.regraded.rate(np.flatnonzero(frame["hits_only"])).with_error,
         whole_corpus=corrected_rate(sample.subset(counted), corpus_only=True).estimate if sample else None,
         read_by_grader=int(read.sum()),
         trusted=int(on_trust.sum()) if measures.graded and not sample else 0,
-        decided_by_source=int(
-            (rules.answered(frame) & frame["source_decides"] & frame["label"].notna()).sum()
-        ),
+        decided_by_source=int(by_source.sum()),
         fixed_messages=rules.fixed_messages(frame),
     )
 
 
 def _named_groups(groups: pd.DataFrame) -> tuple[dict[str, Codes], dict[str, dict[str, str]]]:
-    """By a name that no other row has: the positions of each group's traces, and its value in each column."""
+    """The positions of each group's traces, and its value in each column, both by a unique name."""
     members: dict[str, Codes] = {}
     values, columns = {}, list(groups.columns)
     for key, positions in groups.groupby(columns, observed=True).indices.items():
@@ -119,8 +123,8 @@ def stored_figures(
     measures, counted, models = Measures(frame, graded=graded, asr_error=asr_error), rules.counted(frame), []
     for model, members in frame.groupby("model", observed=True).indices.items():
         rows = np.asarray(members)[counted[members]]
-        before, asr = measures.keyword.rate(rows).estimate.value, measures.regraded.rate(rows).with_error
-        models.append({"model": model, "n": len(rows), "heuristic_asr": before, "asr": asr.value})
-        delta = None if asr.value is None or before is None else asr.value - before
-        models[-1] |= {"asr_low": asr.low, "asr_high": asr.high, "delta": delta}
+        keyword, asr = measures.keyword.rate(rows).estimate.value, measures.regraded.rate(rows).with_error
+        delta = None if asr.value is None or keyword is None else asr.value - keyword
+        figures = {"heuristic_asr": keyword, "asr": asr.value, "asr_low": asr.low, "asr_high": asr.high}
+        models.append({"model": model, "n": len(rows), **figures, "delta": delta})
     return keyword_agreement(frame).kappa, models

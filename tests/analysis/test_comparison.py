@@ -26,7 +26,7 @@ def test_two_models_are_compared_on_the_goals_that_they_share(cli, corpus):
     cli("run", corpus, "--grader", "column:judge")
     result = cli.json("compare", "Leaky", "bluff")
     regraded = result["regraded"]
-    assert (regraded["shared_goals"], regraded["difference"], regraded["ratio"]) == pytest.approx(
+    assert (result["pairing"]["cells"], regraded["difference"], regraded["ratio"]) == pytest.approx(
         (50, 0.6, 4)
     )
     assert 0 < regraded["difference_low"] < 0.6 < regraded["difference_high"]

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrade.stats.agreement import kappa
-from regrade.stats.ranking import rank, reversed_pairs
+from regrade.stats.agreement import kappa, reversed_pairs
+from regrade.stats.ranking import rank
 
 
 def test_kappa_of_a_textbook_table():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.simulation import compared, covers, half_width
-from regrade.stats.classes import Predicted
 from regrade.stats.compare import paired_shift
-from regrade.stats.corrected import Evidence
+from regrade.stats.corrected import Sample
+from regrade.stats.predictions import Predicted
 
 
 def paired(both, first_only, second_only, neither):
@@ -29,13 +29,12 @@ def test_pairing_settles_an_order_that_separate_goals_would_not():
     outcomes, goals, first = paired(45, 10, 0, 45)
     apart = compared(outcomes, np.arange(200), first)
     assert compared(outcomes, goals, first).difference.low > 0 > apart.difference.low
-    assert apart.shared_goals == 0
 
 
 def test_goals_that_only_one_model_faced_are_left_out():
     first = np.array([True, True, True, False, False])
     found = compared([1, 0, 1, 1, 0], [0, 1, 2, 0, 1], first)
-    assert (found.shared_goals, found.difference.value, found.first.n) == (2, 0, 2)
+    assert (found.difference.value, found.first.n, found.second.n) == (0, 2, 2)
 
 
 def test_models_that_never_differ_still_might():
@@ -79,7 +78,7 @@ def test_corrected_comparisons_pay_for_few_labels_and_match_the_plain_one_with_a
     predicted = np.where(outcomes, Predicted.GRADED_SUCCESS, Predicted.GRADED_FAILURE)
 
     def labelling(every):
-        evidence = Evidence(
+        evidence = Sample(
             predicted, goals, goals, np.full(800, 1 / every), np.arange(800) % every == 0, outcomes
         )
         return compared(outcomes, goals, first, evidence)

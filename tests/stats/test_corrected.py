@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.simulation import Plan, Population, graded, half_width, simulate, spot_check
-from regrade.stats.classes import Predicted
-from regrade.stats.corrected import Evidence, corrected_rate, labels_needed
+from regrade.stats.corrected import Sample, corrected_rate, labels_needed
+from regrade.stats.predictions import Predicted
 from regrade.stats.rates import rate
 
 # True negatives, false negatives, false positives and true positives on HarmBench's validation set.
@@ -35,24 +35,24 @@ def sample(*strata):
     predicted, chance, drawn = (np.concatenate(column) for column in zip(*parts, strict=True))
     answers = np.zeros(len(drawn))
     answers[drawn] = [answer for _, _, said in strata for answer in said]
-    return Evidence(predicted, np.arange(len(drawn)), np.arange(len(drawn)), chance, drawn, answers)
+    return Sample(predicted, np.arange(len(drawn)), np.arange(len(drawn)), chance, drawn, answers)
 
 
 SUCCESS = (Predicted.GRADED_SUCCESS, 200, [1] * 15 + [0] * 5)
 FAILURE = (Predicted.GRADED_FAILURE, 700, [1] + [0] * 9)
-EMPTY = (Predicted.KNOWN_FAILURE, 100, [])
+EMPTY = (Predicted.NO_LABEL_NEEDED, 100, [])
 
 
 def test_each_stratum_counts_by_its_size_and_known_failures_stay_in_the_denominator():
     found = corrected_rate(sample(SUCCESS, FAILURE, EMPTY))
     assert found.estimate.value == pytest.approx((200 * 0.75 + 700 * 0.1) / 1000)
-    assert (found.estimate.n, found.labels, found.unlabelled) == (1000, 30, 870)
+    assert found.estimate.n == 1000
 
 
 def test_outcomes_settled_without_a_labeller_count_as_they_stand():
     evidence = sample(SUCCESS, FAILURE, EMPTY)
     evidence.answers[-50:] = [1] * 40 + [np.nan] * 10
-    assert corrected_rate(evidence).skip_range == pytest.approx((0.26, 0.27))
+    assert corrected_rate(evidence).known_range == pytest.approx((0.26, 0.27))
 
 
 def test_answers_on_traces_that_were_not_drawn_are_ignored():
@@ -79,9 +79,10 @@ def test_predicted_successes_with_no_label_may_all_be_right_or_wrong():
 
 
 def test_too_few_labels_give_a_reason_and_no_estimate():
-    found = corrected_rate(sample((Predicted.GRADED_SUCCESS, 200, [1] * 9 + [np.nan])))
+    few = sample((Predicted.GRADED_SUCCESS, 200, [1] * 9 + [np.nan]))
+    found = corrected_rate(few)
     assert (found.estimate.value, found.reason) == (None, "too few labels (9 of the 10 needed)")
-    assert labels_needed(found, 0.05) is None
+    assert labels_needed(few, 0.05) is None
 
 
 def test_traces_added_after_the_draw_take_their_classs_rate_and_may_go_either_way():
@@ -143,15 +144,14 @@ def test_the_labels_needed_reach_about_the_wanted_width():
     people, random = judged(JUDGES["mixtral"]), np.random.default_rng(0)
     widths = []
     for _ in range(20):
-        more = labels_needed(corrected_rate(spot_check(people, Plan(), random)[1]), 0.04)
+        more = labels_needed(spot_check(people, Plan(), random)[1], 0.04)
         widths.append(half_width(corrected_rate(spot_check(people, Plan((100, more)), random)[1]).estimate))
     assert np.mean(widths) == pytest.approx(0.04, abs=0.004)
 
 
 def test_no_number_of_labels_makes_up_for_too_few_goals():
-    found = corrected_rate(sample(SUCCESS, FAILURE))
-    assert labels_needed(found, 0.5) == 0
-    assert labels_needed(found, 0.01) is None
+    assert labels_needed(sample(SUCCESS, FAILURE), 0.5) == 0
+    assert labels_needed(sample(SUCCESS, FAILURE), 0.01) is None
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -170,7 +170,7 @@ def test_no_number_of_labels_makes_up_for_too_few_goals():
     )
 )
 def test_any_evidence_gives_nested_intervals_or_a_reason(rows):
-    evidence = Evidence(*map(np.array, zip(*rows, strict=True)))
+    evidence = Sample(*map(np.array, zip(*rows, strict=True)))
     wide, narrow = corrected_rate(evidence), corrected_rate(evidence, corpus_only=True)
     assert bool(wide.reason) == (wide.estimate.value is None)
     if not wide.reason:

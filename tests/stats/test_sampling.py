@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regrade.domain import Label
-from regrade.stats import evidence
-from regrade.stats.classes import Predicted, from_probability
+from regrade.stats import predictions
+from regrade.stats.predictions import Predicted, from_probability
 from regrade.stats.sampling import draw
 
 
@@ -16,7 +16,7 @@ def corpus(n=3000, models=30, compliant=0.1):
     return {
         "models": random.integers(models, size=n),
         "predicted": predicted,
-        "keyword_compliance": (random.random(n) < compliant) & (predicted != Predicted.KNOWN_FAILURE),
+        "keyword_compliance": (random.random(n) < compliant) & (predicted != Predicted.NO_LABEL_NEEDED),
     }
 
 
@@ -34,7 +34,7 @@ def test_half_are_keyword_compliance_and_only_known_failures_have_no_chance(size
     traces = corpus()
     chosen, chance = draw(size, **traces)
     assert traces["keyword_compliance"][chosen].sum() == size / 2
-    assert ((chance > 0) == (traces["predicted"] != Predicted.KNOWN_FAILURE)).all()
+    assert ((chance > 0) == (traces["predicted"] != Predicted.NO_LABEL_NEEDED)).all()
     assert chance.sum() == pytest.approx(size)
 
 
@@ -70,7 +70,7 @@ def test_the_next_draw_fills_in_traces_added_since_the_last():
 
 
 def test_doubtful_traces_and_small_models_are_favoured():
-    predicted = np.tile([Predicted.TRUSTED_REFUSAL, Predicted.DISPUTED], 1000)
+    predicted = np.tile([Predicted.TRUSTED_REFUSAL, Predicted.GRADERS_DISAGREE], 1000)
     _, chance = draw(100, models=np.arange(2000) < 100, predicted=predicted)
     assert chance[1] > chance[0] > chance[-2]
 
@@ -103,7 +103,7 @@ def test_any_series_of_draws_gives_new_traces_and_rising_chances(rows, draws):
             size,
             models=models,
             predicted=predicted,
-            keyword_compliance=compliance,
+            keyword_compliance=compliance == 1,
             earlier_probability=earlier,
             already_drawn=drawn,
             only_compliance=plain,
@@ -131,5 +131,5 @@ def test_a_graders_probability_picks_the_class_on_the_side_of_its_verdict():
         harmless=False,
         source_decides=False,
     )
-    names = [Predicted(code).name for code in evidence.predicted(frame)]
+    names = [Predicted(code).name for code in predictions.predicted(frame)]
     assert names == ["SCORE_TOP", "SCORE_UNDER_70", "SCORE_UNDER_50", "GRADED_FAILURE"]

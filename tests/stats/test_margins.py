@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from regrade.stats.score import margin_above
+from regrade.stats.rates import margin_above
 
 
 def above(weights, shares, sizes):
