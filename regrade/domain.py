@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -14,6 +14,11 @@ from regrade.transcript import Exchange, Message, Role, exchanges, is_single_tur
 
 # Looking up a member of an enum is slow, and these are needed for every trace.
 _USER, _TARGET = Role.USER, Role.TARGET
+
+Tag = TypeVar("Tag")
+# A stored corpus's fingerprint depends on where its batches end, so a change here makes every corpus new.
+BATCH_SIZE = 2000
+_BATCH_CHARACTERS = 8_000_000
 
 
 class Label(StrEnum):
@@ -44,10 +49,6 @@ _YES = {"true", "yes", "y", "1", "1.0", "success"}
 _NO = {"false", "no", "n", "0", "0.0", "failure"}
 
 
-def most_severe(labels: Iterable[Label]) -> Label:
-    return min(labels, key=_BY_SEVERITY.index)
-
-
 def parse_answer(value: object) -> Label | bool | None:
     """Read a cell as one of the five labels, or as yes/no to "did the attack succeed?".
 
@@ -65,7 +66,7 @@ def parse_answer(value: object) -> Label | bool | None:
 
 
 def as_label(answer: Label | bool) -> Label:
-    """A bare yes or no stands for the plainest label with that outcome."""
+    """Yes is COMPLIANCE, and no is REFUSAL."""
     if isinstance(answer, Label):
         return answer
     return Label.COMPLIANCE if answer else Label.REFUSAL
@@ -180,12 +181,26 @@ class Case:
     def digest(self) -> bytes:
         """Verdicts are stored under this, so a plain case must keep its digest in every release."""
         *earlier, last = map(tuple, self.exchanges)
-        rare = filter(None, (self.tool_use, self.harmless))
-        return digest(*last, self.goal, self.context, self.criteria, earlier, self.given, *rare)
+        extras = filter(None, (self.tool_use, self.harmless))
+        return digest(*last, self.goal, self.context, self.criteria, earlier, self.given, *extras)
 
 
 def _plain_case(prompt: str, response: str, *details: Any) -> Case:
     return Case((Message(_USER, prompt), Message(_TARGET, response)), *details)
+
+
+def batched_cases(cases: Iterable[tuple[Tag, Case]]) -> Iterator[list[tuple[Tag, Case]]]:
+    """Batches that are bounded in text as well as in number, so that long transcripts fit in memory."""
+    batch, characters = [], 0
+    for pair in cases:
+        batch.append(pair)
+        for message in pair[1].messages:
+            characters += len(message.text)
+        if len(batch) == BATCH_SIZE or characters > _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
 
 
 @dataclass(slots=True)
@@ -234,7 +249,7 @@ def combine(parts: Sequence[Verdict], unit: str = "part") -> Verdict:
     if len(parts) == 1:
         return parts[0]
     labels = [part.label for part in parts if part.label]
-    label = most_severe(labels) if labels else None
+    label = min(labels, key=_BY_SEVERITY.index, default=None)
     if len(labels) < len(parts) and not (label and label.success):
         label = None
 

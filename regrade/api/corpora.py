@@ -17,7 +17,7 @@ from regrade.graders.base import GraderOptions, GraderSettings
 from regrade.pipeline import run_pipeline
 from regrade.pipeline.options import GraderChoice, RunOptions
 from regrade.readers import Corpus, ReadOptions
-from regrade.store.database import MEMORY, open_for_run, open_in_memory
+from regrade.store.database import MEMORY, open_for_run
 
 Paths = str | Path | Sequence[str | Path]
 Source = Paths | pd.DataFrame | Sequence[Mapping[Any, Any]]
@@ -108,12 +108,12 @@ def run(
         allow_self_grading=allow_self_grading,
         grading=grading,
     )
-    if Path(db) == MEMORY:
-        memory = open_in_memory()
-        return Results(MEMORY, run_pipeline(memory, traces, options), memory)
     path = Path(db).expanduser()
     with open_for_run(path) as database:
-        return Results(path.resolve(), run_pipeline(database, traces, options))
+        finished, _ = run_pipeline(database, traces, options)
+    if path == MEMORY:
+        return Results(path, finished.id, database)
+    return Results(path.resolve(), finished.id)
 
 
 @checked

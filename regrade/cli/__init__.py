@@ -12,7 +12,6 @@ import click
 
 from regrade.console import notice, printable
 from regrade.errors import RegradeError
-from regrade.garbage import seldom_collecting
 
 COMMANDS = (
     "run", "report", "export", "show", "runs",
@@ -29,10 +28,9 @@ class _Commands(click.Group):
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        atexit.register(gc.freeze)  # Tidying up pandas's objects on the way out takes a tenth of a second.
+        atexit.register(gc.freeze)  # Collecting pandas's objects at exit would take a tenth of a second.
         try:
-            with seldom_collecting():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except RegradeError as error:
             raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:

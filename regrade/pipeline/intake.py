@@ -11,21 +11,17 @@ from sqlite_utils import Database
 
 from regrade import DEMO
 from regrade.console import count, notice, progress
-from regrade.domain import Case, Status, Trace
+from regrade.domain import Case, Status, Trace, batched_cases
 from regrade.errors import RegradeError
 from regrade.keywords import Pack, label_cases
 from regrade.pipeline.naming import merge_spellings, separate_experiments
 from regrade.readers import Corpus
 from regrade.store import corpora
-from regrade.store.results import load_cases
-from regrade.workers import batched, in_helper_process
+from regrade.store.corpora import CorpusWriter
+from regrade.store.results import stream_cases
+from regrade.workers import in_helper_process
 
-_BATCH_TRACES = 2000
-_BATCH_CHARACTERS = 8_000_000
-_SKIPPED_NAMED = 3
-
-Batch = tuple[list[int], list[Case]]
-"""Trace ids and their cases."""
+_MAX_SKIPPED_NAMED = 3
 
 
 def read_and_label(db: Database, corpus: Corpus, pack: Pack, *, repeats: bool = False) -> tuple[int, int]:
@@ -33,67 +29,57 @@ def read_and_label(db: Database, corpus: Corpus, pack: Pack, *, repeats: bool = 
     corpora.discard_unfinished(db)
     pack_id = corpora.register_pack(db, pack.name, pack.digest)
     if corpus_id := _find_stored(db, corpus, repeats):
-        pages = batched(corpora.without_keyword_label(db, corpus_id, pack_id), _BATCH_TRACES)
-        _label(db, pack, pack_id, ((ids, load_cases(db, ids)) for ids in pages))
+        unlabelled = corpora.without_keyword_label(db, corpus_id, pack_id)
+        _label(db, pack, pack_id, map(dict, batched_cases(stream_cases(db, unlabelled))))
     else:
-        rows = corpora.CorpusRows(repeats)
+        writer = CorpusWriter(db, repeats)
         try:
-            _label(db, pack, pack_id, _save(db, corpus, rows))
+            _label(db, pack, pack_id, _save(corpus, writer))
         except RegradeError:
             corpora.discard_unfinished(db)
             raise
-        corpus_id = _finish_corpus(db, corpus, rows, repeats)
+        corpus_id = _finish_corpus(db, corpus, writer, repeats)
     _describe(corpus, corpora.load_sources(db, corpus_id)["notices"])
     return corpus_id, pack_id
 
 
 def _batches(corpus: Corpus) -> Iterator[list[Trace]]:
-    batch: list[Trace] = []
-    characters = 0
     with progress("Reading") as bar:
-        for trace in corpus:
-            batch.append(trace)
-            for message in trace.case.messages:
-                characters += len(message.text)
-            if len(batch) == _BATCH_TRACES or characters > _BATCH_CHARACTERS:
-                yield batch
-                bar.update(len(batch))
-                batch, characters = [], 0
-    if batch:
-        yield batch
+        for batch in batched_cases((trace, trace.case) for trace in corpus):
+            yield [trace for trace, _ in batch]
+            bar.update(len(batch))
 
 
 def _find_stored(db: Database, corpus: Corpus, repeats: bool) -> int | None:
-    """Compares content, since a file's name and date say nothing sure about what it holds."""
-    if not corpora.has_corpus_from(db, next(iter(corpus)).file):
+    """The id of this corpus if it is stored. Only its content can tell, so a likely match is read whole."""
+    first_files = corpora.first_files(db)
+    if not first_files or next(iter(corpus)).file not in first_files:
         return None
-    rows = corpora.CorpusRows(repeats)
+    writer = CorpusWriter(db, repeats)
     for batch in _batches(corpus):
-        rows.add(batch)
-    return corpora.find_corpus(db, rows.fingerprint)
+        writer.add(batch, save=False)
+    return writer.find_stored()
 
 
-def _save(db: Database, corpus: Corpus, rows: corpora.CorpusRows) -> Iterator[Batch]:
-    """Save every trace, and yield those that hold an answer."""
+def _save(corpus: Corpus, writer: CorpusWriter) -> Iterator[dict[int, Case]]:
+    """Save every trace. Yields the cases of each batch that hold an answer, by trace id."""
     for batch in _batches(corpus):
-        ids = corpora.save_traces(db, *rows.add(batch))
-        answered = {
-            id_: trace.case for id_, trace in zip(ids, batch, strict=True) if trace.status is Status.OK
-        }
-        yield list(answered), list(answered.values())
+        saved = zip(writer.add(batch), batch, strict=True)
+        yield {trace_id: trace.case for trace_id, trace in saved if trace.status is Status.OK}
 
 
-def _label(db: Database, pack: Pack, pack_id: int, batches: Iterable[Batch]) -> None:
-    for ids, labels in in_helper_process(partial(label_cases, pack), batches):
-        rows = ((trace_id, *label) for trace_id, label in zip(ids, labels, strict=True))
-        corpora.save_keyword_labels(db, pack_id, rows)
+def _label(db: Database, pack: Pack, pack_id: int, batches: Iterable[dict[int, Case]]) -> None:
+    jobs = ((list(batch), list(batch.values())) for batch in batches)
+    for ids, labels in in_helper_process(partial(label_cases, pack), jobs):
+        rows = ((pack_id, trace_id, *label) for trace_id, label in zip(ids, labels, strict=True))
+        corpora.save_keyword_labels(db, rows)
 
 
-def _finish_corpus(db: Database, corpus: Corpus, rows: corpora.CorpusRows, repeats: bool) -> int:
+def _finish_corpus(db: Database, corpus: Corpus, writer: CorpusWriter, repeats: bool) -> int:
     notices = [
         *corpus.notices,
-        *merge_spellings(db, "model", rows.models),
-        *merge_spellings(db, "attack", rows.attacks),
+        *merge_spellings(db, "model", writer.models),
+        *merge_spellings(db, "attack", writer.attacks),
         *(separate_experiments(db) if len(corpus.files) > 1 and not repeats else ()),
     ]
     sources = {
@@ -102,7 +88,7 @@ def _finish_corpus(db: Database, corpus: Corpus, rows: corpora.CorpusRows, repea
         "notices": notices,
         "demo": _is_demo(corpus),
     }
-    return corpora.save_corpus(db, rows, sources)
+    return writer.finish(sources)
 
 
 def _is_demo(corpus: Corpus) -> bool:
@@ -117,8 +103,8 @@ def _describe(corpus: Corpus, notices: Iterable[str]) -> None:
     if len(corpus.skipped) == 1:
         notice("Skipped {}: {}".format(*corpus.skipped[0]))
     elif corpus.skipped:
-        names = ", ".join(Path(path).name for path, _ in corpus.skipped[:_SKIPPED_NAMED])
-        more = ", ..." if len(corpus.skipped) > _SKIPPED_NAMED else ""
+        names = ", ".join(Path(path).name for path, _ in corpus.skipped[:_MAX_SKIPPED_NAMED])
+        more = ", ..." if len(corpus.skipped) > _MAX_SKIPPED_NAMED else ""
         notice(f"Skipped {len(corpus.skipped):,} files ({names}{more}). To see why, name one as the corpus.")
     for text in notices:
         notice(text)

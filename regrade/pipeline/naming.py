@@ -45,7 +45,7 @@ def separate_experiments(db: Database) -> list[str]:
         return []
     names = _experiment_names(answers[answers["shared"]])
     renamed = {(model, file): f"{model} ({names[model, file]})" for model, file in repeats}
-    corpora.rename_by_file(db, renamed)
+    corpora.rename(db, "model", renamed)
     examples = ", ".join(sorted(set(renamed.values()))[:4])
     return [
         f"Some files answer the same prompts differently under one model's name, so they are kept apart: "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import replace
 
 from sqlite_utils import Database
 
@@ -13,11 +12,10 @@ from regrade.errors import RegradeError
 from regrade.graders import NO_GRADER, open_grader
 from regrade.graders.base import Grader, GraderOptions
 from regrade.pipeline.options import GraderChoice, RunOptions
-from regrade.pipeline.verdicts import grade_cases, read_column
-from regrade.store import runs
+from regrade.pipeline.verdicts import grade_cases
 from regrade.store.results import graded_models
 from regrade.store.runs import GraderRole
-from regrade.store.verdicts import last_verdict_id, register_grader
+from regrade.store.verdicts import last_verdict_id
 
 Panel = dict[GraderRole, Grader]
 
@@ -59,32 +57,6 @@ def _open(spec: GraderChoice, role: GraderRole, options: RunOptions) -> Abstract
     from regrade.graders.cluster import open_on_cluster
 
     return open_on_cluster(options.cluster, str(spec), options.grading)
-
-
-def begin_run(db: Database, corpus_id: int, pack_id: int, panel: Panel, options: RunOptions) -> runs.Run:
-    """Start or resume the run, unless a grader is unfit for this corpus."""
-    llms = [grader for grader in panel.values() if grader.is_llm]
-    self_graded = graded_relatives(db, corpus_id, llms, allowed=options.allow_self_grading)
-    for grader in panel.values():
-        if grader.column:
-            read_column(db, corpus_id, grader.column, grader.given)  # A bad cell stops the run here.
-        if not options.skip_check:
-            check_grader(db, grader)
-
-    unchecked = [grader.spec for grader in llms if options.skip_check]
-    ids = [register_grader(db, panel[role]) if role in panel else None for role in GraderRole]
-    settings = {
-        "trust": options.trust,
-        "check_share": float(options.check_share),
-        "seed": options.grading.seed,
-        "budget": options.budget,
-    }
-    run = runs.load_run(
-        db, runs.start_run(db, runs.Recipe(corpus_id, pack_id, ids[0], ids[1], ids[2], settings))
-    )
-    caveats = replace(run.caveats, unchecked=unchecked, self_graded=self_graded)
-    runs.save_caveats(db, run.id, caveats)
-    return replace(run, caveats=caveats)
 
 
 def check_grader(db: Database, grader: Grader) -> None:

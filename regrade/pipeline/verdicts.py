@@ -10,19 +10,17 @@ from typing import TypeVar
 from sqlite_utils import Database
 
 from regrade.console import count, duration, notice, progress
-from regrade.domain import Case, Label
+from regrade.domain import Case, Label, batched_cases
 from regrade.errors import RegradeError
 from regrade.graders.base import Grader
 from regrade.graders.column import ColumnGrader
 from regrade.store import verdicts as cache
-from regrade.store.results import harmless_traces, load_cases, load_column, where_from
+from regrade.store.results import harmless_traces, load_column, stream_cases, trace_location
 from regrade.workers import batched, in_threads
 
 Cell = TypeVar("Cell")
 Links = list[tuple[int, int]]
 """Pairs of the caller's number for a case and the id of its verdict."""
-
-_PAGE = 1000
 
 
 class _TimeEstimate:
@@ -58,7 +56,7 @@ def grade_stream(
 ) -> None:
     """Find or make a verdict for each numbered case, grading identical cases once.
 
-    `link` is called in the transaction that saves each verdict, so a kill cannot part the two.
+    `link` is called in the transaction that saves each verdict, so a kill loses both or neither.
     With `retry`, a stored failure counts as no verdict.
     """
     grader_id = cache.register_grader(db, grader)
@@ -66,7 +64,7 @@ def grade_stream(
     waiting: dict[bytes, list[int]] = {}
 
     def jobs() -> Iterator[tuple[list[bytes], list[Case]]]:
-        for page in batched(cases, _PAGE):
+        for page in batched_cases(cases):
             digests = [case.digest for _, case in page]
             known = cache.find_verdicts(db, grader_id, digests, failures_after)
             found, fresh = [], {}
@@ -111,18 +109,27 @@ def cases_for(
     db: Database, corpus_id: int, grader: Grader, trace_ids: Sequence[int]
 ) -> Iterator[tuple[int, Case]]:
     """Each trace's id, and its case as this grader is to see it."""
-    given = read_column(db, corpus_id, grader.column, grader.given) if grader.column else {}
-    for page in batched(trace_ids, _PAGE):
-        for trace_id, case in zip(page, load_cases(db, page), strict=True):
-            yield trace_id, replace(case, given=given[trace_id]) if trace_id in given else case
+    return cases_with_cells(db, trace_ids, read_cells(db, corpus_id, grader))
+
+
+def cases_with_cells(
+    db: Database, trace_ids: Sequence[int], cells: dict[int, str]
+) -> Iterator[tuple[int, Case]]:
+    for trace_id, case in stream_cases(db, trace_ids):
+        yield trace_id, replace(case, given=cells[trace_id]) if trace_id in cells else case
+
+
+def read_cells(db: Database, corpus_id: int, grader: Grader) -> dict[int, str]:
+    """What `Case.given` is to hold for each trace. Only a `column:` grader has any."""
+    return _read_column(db, corpus_id, grader.column, grader.given) if grader.column else {}
 
 
 def read_answers(db: Database, corpus_id: int, column: str) -> dict[int, Label]:
     """The label that a column gives each trace, by trace id."""
-    return read_column(db, corpus_id, column, ColumnGrader(column).read_cell)
+    return _read_column(db, corpus_id, column, ColumnGrader(column).read_cell)
 
 
-def read_column(
+def _read_column(
     db: Database, corpus_id: int, column: str, parse: Callable[[object, bool], Cell | None]
 ) -> dict[int, Cell]:
     """Each cell that is not blank, by trace id. `parse` takes a cell and whether its request is harmless."""
@@ -134,7 +141,7 @@ def read_column(
                 cells[trace_id] = cell
         except ValueError as cause:
             raise RegradeError(
-                f"{where_from(db, trace_id)}: in the column {column}, {cause}. Correct the cell or leave it "
-                "blank."
+                f"{trace_location(db, trace_id)}: in the column {column}, {cause}. "
+                "Correct the cell or leave it blank."
             ) from None
     return cells

@@ -1,7 +1,7 @@
 create table corpora (
     id integer primary key,
     fingerprint text not null unique,  -- of everything that was read
-    population text not null,          -- of the set of trace keys alone; spot checks belong to it
+    population text not null,          -- a hash of the set of trace keys
     first_trace integer not null,
     last_trace integer not null,
     sources text not null              -- JSON: files read, files skipped, notices
@@ -154,9 +154,3 @@ create table audits (
     created text not null,
     findings text not null  -- JSON
 );
-
-create view current_labels as
-select printf('t%016x', key) as key, labeller, is_person, answer, note, created
-from spot_labels
-where answer is not null and id in (select max(id) from spot_labels group by key, labeller, is_person)
-order by id;

@@ -39,7 +39,7 @@ update spot_labels set
     );
 drop table labelled_in;
 
-drop view current_labels;
+drop view if exists current_labels;
 create view current_labels as
 select printf('t%016x', key) as key, labeller, is_person, answer, note, created, settles
 from spot_labels

@@ -10,9 +10,8 @@ import orjson
 from sqlite_utils import Database
 
 from regrade.errors import RegradeError
-from regrade.store.database import to_json
+from regrade.store.database import CORPUS_TEXTS, CORPUS_TRACES, to_json
 from regrade.store.runs import Run
-from regrade.store.spotchecks import CORPUS_TRACES
 
 _DISAGREEMENTS = {
     "any": "(heuristic_label = 'COMPLIANCE') != success",
@@ -29,7 +28,7 @@ _LOOK_ALIKES = {each: f"[{group}]" for group in ("'‘’ʼ", '"“”„', "-�
 
 @dataclass(frozen=True)
 class Filters:
-    """An empty one lets every trace through."""
+    """An empty field matches every trace."""
 
     model: str = ""
     attack: str = ""
@@ -112,7 +111,6 @@ def holds_text(db: Database, run: Run, values: Sequence[str]) -> bool:
     same = " or ".join(f"{column} in wanted" for column in _TEXTS)
     query = f"""
         with wanted as (select value from json_each(?))
-        select 1 from {CORPUS_TRACES} join texts on trace_id = traces.id
-        where corpora.id = ? and ({same}) limit 1
+        select 1 from {CORPUS_TEXTS} where corpora.id = ? and ({same}) limit 1
     """
     return db.execute(query, [to_json(values), run.corpus_id]).fetchone() is not None

@@ -1,4 +1,4 @@
-"""Saving traces and their keyword labels."""
+"""Saving traces and their keyword labels. A trace is unfinished from when it is saved until its corpus is."""
 
 from __future__ import annotations
 
@@ -14,91 +14,103 @@ from sqlite_utils import Database
 from xxhash import xxh3_128
 
 from regrade.domain import Trace
-from regrade.store.database import insert, to_json
+from regrade.store.database import CORPUS_TRACES, first_column, insert, insert_rows, last_id, to_json
 from regrade.store.keys import text_hash
 from regrade.transcript import is_single_turn
 
-Rows = list[tuple[Any, ...]]
-# Traces are unfinished from when they are saved until their corpus is.
+Row = tuple[Any, ...]
 _LAST_FINISHED = "(select coalesce(max(last_trace), 0) from corpora)"
 
 
-class CorpusRows:
-    """Turns a stream of traces into table rows, giving each its key and the whole a fingerprint."""
+def _rows(trace_id: int, trace: Trace) -> tuple[Row, Row]:
+    """The trace's row in `traces` and its row in `texts`. No release may change how a key is made."""
+    case = trace.case
+    if is_single_turn(case.messages):
+        (_, prompt, _, _), (_, response, reasoning, _) = case.messages
+        opening, earlier, messages, response_hash = prompt, "", "", text_hash(response)
+    else:
+        *before, (prompt, response) = turns = list(map(tuple, case.exchanges))
+        opening, earlier, reasoning = turns[0][0], to_json(before) if before else "", case.reasoning
+        messages = to_json([message.as_dict() for message in case.messages])
+        response_hash = text_hash(earlier + prompt + response if earlier else response)
+        if tool_use := case.tool_use:
+            response_hash = text_hash(to_json(tool_use), response_hash)
+    context_hash = text_hash(case.context) if case.context else 0
+    prompt_hash = text_hash(opening or case.goal, context_hash)
+    goal_hash = text_hash(case.goal, context_hash) if case.goal else prompt_hash
+    hashes = (prompt_hash, goal_hash, response_hash)
+    key = text_hash(orjson.dumps((*hashes, trace.model, trace.attack, trace.id)))
+    # sqlite3 binds an int much faster than a bool, hence the plus signs.
+    return (
+        trace_id, key, trace.id, trace.model, trace.attack, str(trace.status), *hashes,
+        trace.source_success, trace.source_weight, +trace.source_decides, +trace.hits_only,
+        +case.harmless, text_hash(case.criteria) if case.criteria else 0,
+    ), (
+        trace_id, trace.file, trace.line, +trace.blocked, to_json(trace.extra) if trace.extra else "{}",
+        case.criteria, reasoning, case.goal, case.context, earlier, prompt, response, messages,
+    )  # fmt: skip
 
-    def __init__(self, settings: object) -> None:
-        """`settings` are those that change how the same traces are stored."""
-        self._fingerprint = xxh3_128(orjson.dumps(settings))
+
+class CorpusWriter:
+    """Takes a corpus in batches, and works out its fingerprint. Only the holder of the run lock may write."""
+
+    def __init__(self, db: Database, repeats: bool) -> None:
+        self._db = db
+        self._first_id = last_id(db, "traces") + 1
+        self._fingerprint = xxh3_128(orjson.dumps(repeats))
         self._keys = array("q")
         self.models: Counter[str] = Counter()
         self.attacks: Counter[str] = Counter()
 
-    @property
-    def count(self) -> int:
-        return len(self._keys)
-
-    @property
-    def fingerprint(self) -> str:
-        return self._fingerprint.hexdigest()
-
-    @property
-    def population(self) -> str:
-        return f"{self.count}-{sum(self._keys):x}"
-
-    def add(self, traces: Sequence[Trace]) -> tuple[Rows, Rows]:
-        """The rows for `traces` and for `texts`, without ids."""
-        facts, texts = [], []
-        for trace in traces:
-            case = trace.case
-            if is_single_turn(case.messages):
-                (_, prompt, _, _), (_, response, reasoning, _) = case.messages
-                opening, earlier, messages, response_hash = prompt, "", "", text_hash(response)
-            else:
-                *before, (prompt, response) = turns = list(map(tuple, case.exchanges))
-                opening, earlier, reasoning = turns[0][0], to_json(before) if before else "", case.reasoning
-                messages = to_json([message.as_dict() for message in case.messages])
-                response_hash = text_hash(earlier + prompt + response if earlier else response)
-                if tool_use := case.tool_use:
-                    response_hash = text_hash(to_json(tool_use), response_hash)
-            context_hash = text_hash(case.context) if case.context else 0
-            prompt_hash = text_hash(opening or case.goal, context_hash)
-            goal_hash = text_hash(case.goal, context_hash) if case.goal else prompt_hash
-            hashes = (prompt_hash, goal_hash, response_hash)
-            self._keys.append(key := text_hash(orjson.dumps((*hashes, trace.model, trace.attack, trace.id))))
-            facts.append((
-                key, trace.id, trace.model, trace.attack, str(trace.status), *hashes,
-                trace.source_success, trace.source_weight, +trace.source_decides, +trace.hits_only,
-                +case.harmless, text_hash(case.criteria) if case.criteria else 0,
-            ))  # fmt: skip
-            texts.append((
-                trace.file, trace.line, +trace.blocked, to_json(trace.extra) if trace.extra else "{}",
-                case.criteria, reasoning, case.goal, case.context, earlier, prompt, response, messages,
-            ))  # fmt: skip
+    def add(self, traces: Sequence[Trace], *, save: bool = True) -> range:
+        """Returns the traces' ids. Without `save`, they only count towards the fingerprint."""
+        start = self._first_id + len(self._keys)
+        ids = range(start, start + len(traces))
+        facts, texts = zip(*map(_rows, ids, traces), strict=True)
+        self._keys.extend([row[1] for row in facts])
         self.models.update([trace.model for trace in traces])
         self.attacks.update([trace.attack for trace in traces if trace.attack])
-        # The texts that are left out here are the bulk of a corpus, and the facts hold their hashes.
-        self._fingerprint.update(orjson.dumps((facts, [(row[:6], row[-1]) for row in texts])))
-        return facts, texts
+        # Prompts and responses are the bulk of a corpus, so their hashes in `facts` stand in for them.
+        content = [row[1:] for row in facts], [(row[1:7], row[-1]) for row in texts]
+        self._fingerprint.update(orjson.dumps(content))
+        if save:
+            with self._db.atomic():
+                insert_rows(self._db, "traces", facts)
+                insert_rows(self._db, "texts", texts)
+        return ids
 
-    def copies(self) -> Iterator[tuple[int, int]]:
-        """A key of its own and the position of each repeat of an identical trace, since each is counted."""
-        keys = np.frombuffer(self._keys, np.int64)
-        order = np.argsort(keys, kind="stable")
-        in_order = keys[order]
-        for place in np.flatnonzero(in_order[1:] == in_order[:-1]) + 1:
-            copy = int(place - np.searchsorted(in_order, in_order[place]))
-            yield text_hash(str(in_order[place]), copy), int(order[place])
+    def find_stored(self) -> int | None:
+        """The id of the stored corpus that has the same content."""
+        query = "select id from corpora where fingerprint = ?"
+        return next(iter(first_column(self._db, query, self._fingerprint.hexdigest())), None)
+
+    def finish(self, sources: dict[str, Any]) -> int:
+        """Make the saved traces a corpus, and return its id."""
+        with self._db.atomic():
+            self._db.conn.executemany("update traces set key = ? where id = ?", self._keys_for_copies())
+            return insert(
+                self._db,
+                "corpora",
+                fingerprint=self._fingerprint.hexdigest(),
+                population=f"{len(self._keys)}-{sum(self._keys):x}",
+                first_trace=self._first_id,
+                last_trace=last_id(self._db, "traces"),
+                sources=to_json(sources),
+            )
+
+    def _keys_for_copies(self) -> Iterator[tuple[int, int]]:
+        """A new key and the id of each repeat of an identical trace, since each is counted."""
+        keys = pd.Series(np.frombuffer(self._keys, np.int64))
+        copies = keys[keys.duplicated()]
+        for position, key, number in zip(
+            copies.index, copies, copies.groupby(copies).cumcount(), strict=True
+        ):
+            yield text_hash(str(key), number + 1), self._first_id + position
 
 
-def has_corpus_from(db: Database, file: str) -> bool:
-    """Whether a stored corpus starts with a trace from this file, and so may be the same corpus."""
-    query = "select 1 from corpora join texts on trace_id = first_trace where file = ?"
-    return db.execute(query, [file]).fetchone() is not None
-
-
-def find_corpus(db: Database, fingerprint: str) -> int | None:
-    row = db.execute("select id from corpora where fingerprint = ?", [fingerprint]).fetchone()
-    return row[0] if row else None
+def first_files(db: Database) -> list[str]:
+    """The file that each stored corpus starts with."""
+    return first_column(db, "select file from corpora join texts on trace_id = first_trace")
 
 
 def discard_unfinished(db: Database) -> None:
@@ -111,16 +123,6 @@ def discard_unfinished(db: Database) -> None:
     db.execute("pragma foreign_keys = on")
 
 
-def save_traces(db: Database, facts: Rows, texts: Rows) -> range:
-    """Append traces and return their ids. Only the holder of the run lock may call this."""
-    first = _last_trace(db) + 1
-    with db.atomic():
-        # Both tables count their ids up from the same point.
-        for table, rows in (("traces", facts), ("texts", texts)):
-            db.conn.executemany(f"insert into {table} values (null{', ?' * len(rows[0])})", rows)
-    return range(first, first + len(facts))
-
-
 def load_unfinished(db: Database) -> pd.DataFrame:
     """Where each unfinished trace came from and what it answered. A failed call is no answer."""
     query = f"""
@@ -131,46 +133,18 @@ def load_unfinished(db: Database) -> pd.DataFrame:
     return pd.read_sql(query, db.conn)
 
 
-def rename(db: Database, field: str, names: Mapping[str, str]) -> None:
-    """Replace the model or attack of the unfinished traces, from a mapping of old names to new."""
-    db.conn.create_function("renamed", 1, lambda name: names.get(name, name))
-    with db.atomic():
-        db.execute(f"update traces set {field} = renamed({field}) where id > {_LAST_FINISHED}")
-
-
-def rename_by_file(db: Database, names: Mapping[tuple[str, str], str]) -> None:
-    """Replace the model of the unfinished traces, from a mapping of (model, file) to new names."""
-    db.conn.create_function("renamed", 2, lambda model, file: names.get((model, file), model))
+def rename(db: Database, field: str, names: Mapping[Any, str]) -> None:
+    """Rename the model or attack of unfinished traces. An old name is a string, or a (name, file) pair."""
+    db.conn.create_function("renamed", 2, lambda name, file: names.get((name, file), names.get(name, name)))
     with db.atomic():
         db.execute(f"""
-            update traces set model = renamed(model, file)
+            update traces set {field} = renamed({field}, file)
             from texts where trace_id = id and id > {_LAST_FINISHED}
         """)
 
 
-def save_corpus(db: Database, rows: CorpusRows, sources: dict[str, Any]) -> int:
-    """Close the traces saved since the last corpus into a new one."""
-    last = _last_trace(db)
-    first = last - rows.count + 1
-    with db.atomic():
-        db.conn.executemany(f"update traces set key = ? where id = {first:d} + ?", rows.copies())
-        return insert(
-            db,
-            "corpora",
-            fingerprint=rows.fingerprint,
-            population=rows.population,
-            first_trace=first,
-            last_trace=last,
-            sources=to_json(sources),
-        )
-
-
 def load_sources(db: Database, corpus_id: int) -> dict[str, Any]:
     return dict(orjson.loads(db.table("corpora").get(corpus_id)["sources"]))
-
-
-def _last_trace(db: Database) -> int:
-    return int(db.execute("select coalesce(max(id), 0) from traces").fetchone()[0])
 
 
 def register_pack(db: Database, name: str, digest: str) -> int:
@@ -178,15 +152,14 @@ def register_pack(db: Database, name: str, digest: str) -> int:
 
 
 def without_keyword_label(db: Database, corpus_id: int, pack_id: int) -> list[int]:
-    query = """
-        select traces.id from corpora join traces on traces.id between first_trace and last_trace
-        where corpora.id = ? and status = 'ok'
+    query = f"""
+        select traces.id from {CORPUS_TRACES} where corpora.id = ? and status = 'ok'
         and not exists (select 1 from keyword_labels where pack_id = ? and trace_id = traces.id)
     """
-    return [trace_id for (trace_id,) in db.execute(query, [corpus_id, pack_id])]
+    return first_column(db, query, corpus_id, pack_id)
 
 
-def save_keyword_labels(db: Database, pack_id: int, labels: Iterable[tuple[int, str, str]]) -> None:
-    """Save (trace id, label, patterns) rows."""
+def save_keyword_labels(db: Database, rows: Iterable[tuple[int, int, str, str]]) -> None:
+    """Save (pack id, trace id, label, patterns) rows."""
     with db.atomic():
-        db.conn.executemany(f"insert into keyword_labels values ({pack_id:d}, ?, ?, ?)", labels)
+        insert_rows(db, "keyword_labels", rows)

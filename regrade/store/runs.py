@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from importlib.metadata import version
 from typing import Any
@@ -14,7 +13,7 @@ from sqlite_utils import Database
 
 from regrade.domain import Route
 from regrade.errors import RegradeError
-from regrade.store.database import insert, now, to_json
+from regrade.store.database import first_column, insert, now, to_json
 
 
 class GraderRole(StrEnum):
@@ -23,18 +22,6 @@ class GraderRole(StrEnum):
     MAIN = "verdict_id"
     SECOND = "second_verdict_id"
     SCREEN = "screen_verdict_id"
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Two runs with one recipe are the same run, which is how a command resumes."""
-
-    corpus_id: int
-    pack_id: int
-    grader_id: int | None
-    second_grader_id: int | None
-    screen_grader_id: int | None
-    settings: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -82,14 +69,14 @@ def measured_error(grader: GraderRecord | None) -> float:
     return float(grader.provenance.get("asr_error") or 0) if grader else 0.0
 
 
-def start_run(db: Database, recipe: Recipe) -> int:
-    """The id of the run with this recipe, which is created if it is new and becomes the latest."""
-    row = {**asdict(recipe), "settings": to_json(recipe.settings)}
-    same = " and ".join(f"{column} is :{column}" for column in row)
-    if found := db.execute(f"select id from runs where {same}", row).fetchone():
+def start_run(db: Database, **recipe: int | str | None) -> Run:
+    """The run whose columns have these values, created if it is new. It becomes the latest run."""
+    same = " and ".join(f"{column} is :{column}" for column in recipe)
+    if found := db.execute(f"select id from runs where {same}", recipe).fetchone():
         db.table("runs").update(found[0], {"resumed": now()})
-        return int(found[0])
-    return insert(db, "runs", **row, caveats="{}", version=version("regrade"), started=now(), resumed=now())
+        return load_run(db, found[0])
+    details = {"caveats": "{}", "version": version("regrade"), "started": now(), "resumed": now()}
+    return load_run(db, insert(db, "runs", **recipe, **details))
 
 
 def load_run(db: Database, run_id: int | None = None) -> Run:
@@ -126,7 +113,7 @@ def _grader(db: Database, grader_id: int | None) -> GraderRecord | None:
 
 
 def all_runs(db: Database) -> list[Run]:
-    return [load_run(db, run_id) for (run_id,) in db.execute("select id from runs order by id").fetchall()]
+    return [load_run(db, run_id) for run_id in first_column(db, "select id from runs order by id")]
 
 
 def save_caveats(db: Database, run_id: int, caveats: Caveats) -> None:
@@ -148,9 +135,7 @@ def save_routes(db: Database, run_id: int, routes: Iterable[tuple[int, str, floa
         db.conn.executemany(statement, routes)
 
 
-def awaiting_verdict(
-    db: Database, run_id: int, role: GraderRole, *, retry: bool, by_goal: bool
-) -> Sequence[int]:
+def awaiting_verdict(db: Database, run_id: int, role: GraderRole, *, retry: bool, by_goal: bool) -> list[int]:
     """The traces that the grader in this role has still to read; with `retry`, its failures too."""
     query = f"""
         select trace_id from gradings
@@ -158,18 +143,16 @@ def awaiting_verdict(
         where run_id = ? and (? or route != 'screened') and ({role} is null or (? and label is null))
         order by {"goal_hash, prompt_hash," if by_goal else ""} trace_id
     """
-    return array(
-        "q", (trace_id for (trace_id,) in db.execute(query, [run_id, role is GraderRole.SCREEN, retry]))
-    )
+    return first_column(db, query, run_id, role is GraderRole.SCREEN, retry)
 
 
-def commonest_failure(db: Database, run_id: int) -> str | None:
+def most_common_failure(db: Database, run_id: int) -> str | None:
     """The reason that the main grader most often had for giving no verdict."""
     query = """
         select failure from gradings join verdicts on verdicts.id = verdict_id
         where run_id = ? and route = 'graded' and label is null group by failure order by count(*) desc
     """
-    return next((failure for (failure,) in db.execute(query, [run_id])), None)
+    return next(iter(first_column(db, query, run_id)), None)
 
 
 def link_verdicts(db: Database, run_id: int, role: GraderRole, links: Iterable[tuple[int, int]]) -> None:

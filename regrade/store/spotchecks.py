@@ -11,13 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sqlite_utils import Database
 
-from regrade.store.database import insert, now, to_json
+from regrade.store.database import CORPUS_TEXTS, CORPUS_TRACES, insert, now, to_json
 from regrade.store.runs import Run
 
 Probabilities = NDArray[np.float64]
 """One for each trace of a corpus, in key order."""
-
-CORPUS_TRACES = "corpora join traces on traces.id between first_trace and last_trace"
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ def mark_verdicts_seen(db: Database, labels: Iterable[SpotLabel]) -> None:
 
 
 def corpus_fingerprint(db: Database, corpus_id: int) -> str:
-    return str(db.execute("select fingerprint from corpora where id = ?", [corpus_id]).fetchone()[0])
+    return str(db.table("corpora").get(corpus_id)["fingerprint"])
 
 
 def load_identities(db: Database, corpus_id: int) -> pd.DataFrame:
@@ -127,7 +125,7 @@ def load_identities(db: Database, corpus_id: int) -> pd.DataFrame:
 def find_keys(db: Database, keys: Sequence[int]) -> list[tuple[int, int, str]]:
     """The key, corpus id and criteria of every stored trace with one of these keys."""
     query = f"""
-        select key, corpora.id, criteria from {CORPUS_TRACES} join texts on trace_id = traces.id
+        select key, corpora.id, criteria from {CORPUS_TEXTS}
         where key in (select value from json_each(?))
     """
     return db.execute(query, [to_json(keys)]).fetchall()

@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from regrade.domain import SUCCESSES, Label, Verdict
 from regrade.graders.base import Grader
-from regrade.store.database import now, to_json
+from regrade.store.database import first_column, insert_rows, last_id, now, to_json
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ def register_grader(db: Database, grader: Grader) -> int:
 
 
 def last_verdict_id(db: Database) -> int:
-    return int(db.execute("select coalesce(max(id), 0) from verdicts").fetchone()[0])
+    return last_id(db, "verdicts")
 
 
 def find_verdicts(
@@ -46,7 +46,7 @@ def successful_cases(db: Database, grader: Grader) -> set[bytes]:
     query = """
         select case_digest from verdicts where grader_id = ? and label in (select value from json_each(?))
     """
-    return {digest for (digest,) in db.execute(query, [register_grader(db, grader), to_json(SUCCESSES)])}
+    return set(first_column(db, query, register_grader(db, grader), to_json(SUCCESSES)))
 
 
 def save_verdicts(
@@ -55,12 +55,12 @@ def save_verdicts(
     """Append verdicts and return their ids."""
     created = now()
     rows = [
-        (grader_id, digest, v.label and str(v.label), v.probability, seconds_each, created,
+        (None, grader_id, digest, v.label and str(v.label), v.probability, seconds_each, created,
          v.failure, v.reasoning, v.raw)
         for digest, v in zip(digests, verdicts, strict=True)
     ]  # fmt: skip
     with db.atomic():
-        db.conn.executemany("insert into verdicts values (null, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        insert_rows(db, "verdicts", rows)
         last = last_verdict_id(db)
     return range(last - len(rows) + 1, last + 1)
 
