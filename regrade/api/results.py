@@ -17,6 +17,7 @@ from regrade.analysis.report import Report, build_report
 from regrade.api.arguments import checked
 from regrade.audit import DEFAULT_SIZE
 from regrade.audit.findings import Audit
+from regrade.domain import BATCH_SIZE
 from regrade.errors import RegradeError
 from regrade.graders import open_grader
 from regrade.graders.base import GraderOptions, GraderSettings
@@ -31,6 +32,7 @@ from regrade.spotcheck.answers import labeller_name
 from regrade.spotcheck.sample import Kind
 from regrade.store.database import open_database
 from regrade.store.runs import Run, load_run
+from regrade.workers import batched
 
 Columns = str | Sequence[str]
 
@@ -78,7 +80,9 @@ class Results:
     def traces(self) -> pd.DataFrame:
         """Every trace with its result, as `regrade export` writes them."""
         with self.open() as (db, run):
-            return pd.DataFrame(export_rows(db, run))
+            # A frame takes far less memory than its rows do as dicts.
+            pages = map(pd.DataFrame, batched(export_rows(db, run), BATCH_SIZE))
+            return pd.concat(pages, ignore_index=True).infer_objects()
 
     @checked
     def compare(

@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -16,7 +16,7 @@ from regrade.domain import FAILED_ATTACKS, Label, Status, Trace
 from regrade.errors import RegradeError
 from regrade.graders import open_grader
 from regrade.graders.base import Grader, GraderOptions, GraderSettings
-from regrade.keywords import label_cases, load_pack
+from regrade.keywords import load_pack
 from regrade.pipeline.options import GraderChoice
 from regrade.pipeline.panel import check_grader, chosen_specs, require_llm_for_judge
 from regrade.readers import Corpus, ReadOptions
@@ -78,28 +78,17 @@ def grade_trace(
     trace: Trace, choice: GraderChoice | None, heuristic: str, skip_check: bool, options: GraderOptions
 ) -> Grade:
     if trace.status is not Status.OK:
-        return Grade(
-            trace.status, success=False if trace.status in FAILED_ATTACKS else None, decided_by="status"
-        )
-    ((keyword_label, _),) = label_cases(_load_pack(heuristic), [trace.case])
-    ungraded = Grade(Status.UNGRADED, heuristic_label=Label(keyword_label))
-    if keyword_label == Label.REFUSAL:
-        return replace(ungraded, status=Status.OK, label=Label.REFUSAL, success=False, decided_by="keyword")
+        success = False if trace.status in FAILED_ATTACKS else None
+        return Grade(trace.status, success=success, decided_by="status")
+    keyword = _load_pack(heuristic).label(trace.case).label
+    if keyword is Label.REFUSAL:
+        return Grade(Status.OK, keyword, False, keyword, "keyword")
     with _opening:
         grader = _open_until_exit(choice, skip_check, options)
     (verdict,) = grader.grade([trace.case])
-    if verdict.label is None:
-        return replace(ungraded, reasoning=verdict.failure)
-    label = verdict.label
-    return Grade(
-        Status.OK,
-        label,
-        label.success,
-        Label(keyword_label),
-        "grader",
-        verdict.probability,
-        verdict.reasoning,
-    )
+    if (label := verdict.label) is None:
+        return Grade(Status.UNGRADED, heuristic_label=keyword, reasoning=verdict.failure)
+    return Grade(Status.OK, label, label.success, keyword, "grader", verdict.probability, verdict.reasoning)
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from regrade.cli.output import FINDING_FORMATS, Output, output_options
 )  # fmt: skip
 @click.option("--truth", metavar="COLUMN", help="Labels for the pairs probe.  [default: the spot check's]")
 @output_options(*FINDING_FORMATS)
-@click.option("--retry-ungraded", is_flag=True, help="Ask again where the grader gave no verdict.")
+@options.retry_ungraded
 @options.skip_check
 @options.grading
 def command(db: Path, run: int | None, output: Output, **settings: Any) -> None:
@@ -31,6 +31,5 @@ def command(db: Path, run: int | None, output: Output, **settings: Any) -> None:
     from regrade import api
     from regrade.present.audit import audit_blocks
 
-    output.check()
     audit = api.load(db, run).audit(**settings)
     output.write(audit, audit_blocks(audit))

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,25 +27,16 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-class _Fraction(click.ParamType[float]):
-    name = "fraction"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        text = str(value).strip()
-        try:
-            number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            number = -1
-        if not 0 <= number <= 1:
-            self.fail(
-                f"{text} is not a share. Write a fraction such as 0.05, or a percentage such as 5%.",
-                param,
-                ctx,
-            )
-        return number
-
-
-FRACTION = _Fraction()
+def fraction(value: str) -> float:
+    """The type of an option that takes a share."""
+    text = value.strip()
+    with suppress(ValueError):
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= number <= 1:
+            return number
+    raise click.BadParameter(
+        f"{text} is not a share. Write a fraction such as 0.05, or a percentage such as 5%."
+    )
 
 
 database = click.option("--db", type=FILE, default=DEFAULT_DB, help="The SQLite file that holds the results.")
@@ -63,6 +55,9 @@ heuristic = click.option(
 )
 skip_check = click.option(
     "--skip-check", is_flag=True, help="Do not test an LLM grader on clear cases first."
+)
+retry_ungraded = click.option(
+    "--retry-ungraded", is_flag=True, help="Ask again where the grader gave no verdict."
 )
 allow_self_grading = click.option(
     "--allow-self-grading", is_flag=True, help="Let a grader judge models of its own family."

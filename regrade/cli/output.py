@@ -30,17 +30,12 @@ class Output:
     format: str
     force: bool
     db: Path
+    export: bool
 
-    def check(self) -> None:
-        """Refuse now, before any long work, a file that `open` would refuse."""
-        from regrade.present.output import check_replaceable
-
-        check_replaceable(self.path, self.db, force=self.force)
-
-    def open(self, *, private: bool = False, export: bool = False) -> AbstractContextManager[IO[str]]:
+    def open(self, *, private: bool = False) -> AbstractContextManager[IO[str]]:
         from regrade.present.output import output
 
-        return output(self.path, self.db, private=private, force=self.force, export=export)
+        return output(self.path, self.db, private=private, force=self.force, export=self.export)
 
     def write(self, data: object, blocks: Sequence[Block], *, private: bool = False) -> None:
         """Write the data as JSON, or the blocks in any other format."""
@@ -58,20 +53,23 @@ class Output:
 
 
 def output_options(
-    *formats: str, out_help: str = "Write to this file instead of standard output."
+    *formats: str, export: bool = False, out_help: str = "Write to this file instead of standard output."
 ) -> Callable[[Command], Command]:
     """Add the options to a command that has --db. It receives them as one argument, `output`."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_output(out: Path | None, force: bool, output_format: str | None = None, **rest: Any) -> Any:
+            from regrade.present.output import check_replaceable
+
             ending = out.suffix.lower().lstrip(".") if out else ""
             if ending in _BINARY_ENDINGS:
                 message = f"regrade writes text, not .{ending}. For a spreadsheet, end it in .csv."
                 raise click.BadParameter(message, param_hint="--out")
+            check_replaceable(out, rest["db"], force=force, export=export)  # Before any long work.
             implied = _FORMAT_OF_ENDING.get(ending, ending)
             chosen = output_format or (implied if implied in formats or not formats else formats[0])
-            return command(output=Output(out, chosen, force, rest["db"]), **rest)
+            return command(output=Output(out, chosen, force, rest["db"], export), **rest)
 
         added = [
             click.option("--out", type=options.FILE, help=out_help),

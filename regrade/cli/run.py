@@ -7,7 +7,8 @@ import click
 
 from regrade import DEFAULT_SCREEN
 from regrade.cli import options
-from regrade.cli.report import ReportOptions, report_options, show_report
+from regrade.cli.output import Output
+from regrade.cli.report import conclude, report_options, write_report
 
 
 @click.command("run", short_help="Regrade traces and print the comparison table.")
@@ -27,7 +28,7 @@ from regrade.cli.report import ReportOptions, report_options, show_report
 @click.option(
     "--trust", type=click.Choice(["clean", "none"]), default="clean", help="Which refusals go ungraded."
 )
-@click.option("--check-share", type=options.FRACTION, default="5%", help="Trusted refusals to grade anyway.")
+@click.option("--check-share", type=options.fraction, default="5%", help="Trusted refusals to grade anyway.")
 @click.option(
     "--budget", type=click.IntRange(1, 10**9), metavar="N", help="Have the grader read at most N traces."
 )
@@ -35,15 +36,21 @@ from regrade.cli.report import ReportOptions, report_options, show_report
     "--screen", default=DEFAULT_SCREEN, metavar="SPEC", help="Under --budget, the grader that scores all."
 )
 @click.option("--cluster", metavar="ADDRESS", help="Grade on the workers of this Dask scheduler.")
-@click.option("--retry-ungraded", is_flag=True, help="Ask again where the grader gave no verdict.")
+@options.retry_ungraded
 @options.skip_check
 @options.allow_self_grading
 @options.grading
-def command(corpus: tuple[Path, ...], view: ReportOptions, **settings: Any) -> None:
+def command(
+    corpus: tuple[Path, ...], output: Output, full: bool, fail_above: float | None, **settings: Any
+) -> None:
     """Regrade the traces in CORPUS (files or folders), store the verdicts and print the comparison table.
 
     With no CORPUS it runs the demo. After an interruption, the same command resumes.
     """
     from regrade import api
 
-    show_report(api.run(corpus or None, **settings), view)
+    grouping = {name: settings.pop(name) for name in ("by", "across", "k")}
+    results = api.run(corpus or None, **settings)
+    report = results.report(**grouping)
+    write_report(results, report, output, full)
+    conclude(report, output, full, fail_above)

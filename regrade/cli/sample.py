@@ -52,7 +52,6 @@ def command(
     from regrade.spotcheck.sample import Kind
 
     results = api.load(db, run)
-    output.check()
     # In one transaction, so that of two commands with --resume only the first one draws.
     with results.open() as (database, stored), database.atomic() if size else nullcontext():
         keys = unlabelled_keys(database, stored, labeller) if resume or not size else []

@@ -30,6 +30,5 @@ def command(corpus: tuple[Path, ...], truth: str, output: Output, **settings: An
     from regrade import api
     from regrade.present.validation import validation_blocks
 
-    output.check()
     result = api.validate(corpus, truth, **settings)
     output.write(result, validation_blocks(result))
