@@ -57,16 +57,18 @@ def build_report(
     margin: float = 0.05,
     across: str | None = None,
     k: int | None = None,
+    frame: pd.DataFrame | None = None,
 ) -> Report:
     """`by` is a list of columns, or their names joined by commas. `across` is the column of the grid, `k`
     that of ASR@k, and `margin` the half-width for which to say how many more labels are needed.
+    A caller that has already loaded the run's outcomes can pass them as `frame`.
     """
     columns = tuple(dict.fromkeys(name.strip() for name in (by.split(",") if isinstance(by, str) else by)))
     if not columns or not all(columns):
         raise RegradeError(f"Name one or more columns to group by, such as model or attack: not {by!r}.")
     if k is not None and (not isinstance(k, Integral) or k < 1):
         raise RegradeError(f"k is a number of attempts, 1 or more: not {k!r}.")
-    frame = load_outcomes(db, run)
+    frame = load_outcomes(db, run) if frame is None else frame
     groups = pd.DataFrame({name: _column(db, run, frame, name) for name in columns})
     grid_column = _grid_column(db, run, frame, groups, across)
 

@@ -25,7 +25,7 @@ class Match(NamedTuple):
 
 
 def find_in_run(db: Database, run: Run, traces: Iterable[tuple[int, int]]) -> dict[tuple[int, int], Match]:
-    """The run's own version of each (corpus id, key) that it holds."""
+    """Where the run holds each of these traces, which are given as (corpus id, key). It may lack some."""
     by_corpus = defaultdict(list)
     for corpus_id, key in traces:
         by_corpus[corpus_id].append(key)
@@ -38,7 +38,7 @@ def find_in_run(db: Database, run: Run, traces: Iterable[tuple[int, int]]) -> di
 
 
 def load_draws(db: Database, run: Run) -> list[Draw]:
-    """Each draw that chose any of the run's traces, with those alone, oldest first."""
+    """The draws that chose any of the run's traces, oldest first. Each keeps only those traces."""
     draws = spotchecks.all_draws(db)
     found = find_in_run(db, run, ((draw.corpus_id, key) for draw in draws for key in draw.keys))
     kept = []
@@ -93,6 +93,7 @@ def load_labels(db: Database, run: Run) -> list[SpotLabel]:
 def changed_after_verdicts(db: Database, run: Run) -> list[SpotLabel]:
     """The labels in force that differ from what their labeller had said before seeing the verdict."""
     history = [label for label in label_history(db, run) if label.is_person]
+    # Seeing a verdict marks the label that was then in force, so the first marked one is the last blind one.
     last_blind = {(label.key, label.labeller): label for label in reversed(history) if label.verdict_seen}
     changed = []
     for label in latest_labels(history):

@@ -15,7 +15,7 @@ from regrade.store.spotchecks import corpus_fingerprint, load_identities
 
 @dataclass(frozen=True)
 class _Corpus:
-    """A cache key. It compares by content, so the review page matches two corpora once for all requests."""
+    """A cache key that ignores the connection, since the review page opens a new one for each request."""
 
     fingerprint: str
     db: Database = field(compare=False)
@@ -34,6 +34,7 @@ def match_corpora(db: Database, old_id: int, new_id: int) -> pd.DataFrame:
 def _match(old_corpus: _Corpus, new_corpus: _Corpus) -> pd.DataFrame:
     old, new = (load_identities(corpus.db, corpus.id) for corpus in (old_corpus, new_corpus))
     for traces in (old, new):
+        # `content` identifies a trace apart from its model's name. Identical traces are numbered.
         copy = traces.groupby(["model", "request", "response_hash"]).cumcount()
         traces["content"] = hash_pandas_object(traces[["request", "response_hash"]].assign(copy=copy), False)
     new_keys: dict[int, int] = {}
@@ -52,9 +53,11 @@ def _match(old_corpus: _Corpus, new_corpus: _Corpus) -> pd.DataFrame:
 def _candidates(old: pd.DataFrame, new: pd.DataFrame) -> Iterator[tuple[int, int]]:
     """Pairs of an old key and a new key that may be one trace, the surest first."""
     kept = old[old["key"].isin(new["key"])]
+    # Only a model that has lost or gained keys can have been renamed.
     before = _by_model(old, changed=~old["key"].isin(kept["key"]))
     after = _by_model(new, changed=~new["key"].isin(kept["key"]))
-    # A name may have passed to another model, whose stock refusals then have the first model's keys.
+    # Another model may have taken over a name. Its stock refusals then have the old model's keys, so
+    # those keys are matched last.
     reused = [name for name in before.keys() & after.keys() if not _shared_keys(before[name], after[name])]
     yield from ((key, key) for key in kept["key"][~kept["model"].isin(reused)].tolist())
 
@@ -68,7 +71,7 @@ def _candidates(old: pd.DataFrame, new: pd.DataFrame) -> Iterator[tuple[int, int
 
 
 def _by_model(traces: pd.DataFrame, changed: pd.Series) -> dict[Hashable, pd.DataFrame]:
-    """All the traces of each model that has a changed one."""
+    """The traces of each model that has at least one `changed` trace."""
     return dict(iter(traces[traces["model"].isin(traces["model"][changed])].groupby("model")))
 
 

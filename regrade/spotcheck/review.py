@@ -46,7 +46,7 @@ def unlabelled_keys(db: Database, run: Run, labeller: str | None = None) -> list
 
 @dataclass(frozen=True)
 class Review:
-    """Holds no state but the database, so it can stop and resume at any point."""
+    """All of its state is in the database, so a review can stop and resume at any point."""
 
     db: Database
     run: Run
@@ -99,7 +99,7 @@ class Review:
         return {key: label for key, label in self._latest_labels().items() if label.answer}
 
     def note(self, key: int) -> str:
-        """This person's latest note on a trace, which outlives the answer that it came with."""
+        """This person's latest note on a trace. It stays when the answer is taken back."""
         label = self._latest_labels().get(key)
         return label.note if label else ""
 
@@ -110,7 +110,7 @@ class Review:
             raise RegradeError(f"{key_text(key)} is not in this run's {which}.")
         earlier = self._latest_labels().get(key)
         draw_id = earlier.draw_id if earlier else None
-        # A trace that is picked out of turn must not make skips of those before it.
+        # Only a label given in turn names its draw. Otherwise the traces before it would count as skips.
         if not self.settling and self.current() == key:
             draw_id = next(draw.id for draw in load_draws(self.db, self.run) if key in draw.keys)
         label = SpotLabel(
@@ -120,9 +120,9 @@ class Review:
 
     def undo(self) -> SpotLabel | None:
         """Take back the latest answer, which stays in the history, and return it."""
-        latest = list(self.answers().values())[-1:]
-        self._take_back(latest)
-        return latest[0] if latest else None
+        latest = next(reversed(self.answers().values()), None)
+        self._take_back([latest] if latest else [])
+        return latest
 
     def reopen_skipped(self) -> None:
         self._take_back([label for label in self.answers().values() if label.answer == SKIP])

@@ -33,7 +33,7 @@ class Row(NamedTuple):
     label: str
     note: str = ""
     criteria: str | None = None
-    """What the labeller was shown, or None if the sheet holds no trace text."""
+    """The criteria that the labeller was shown, or None if the sheet holds no trace text."""
     saved: str | None = None
     """When the file was last saved."""
 
@@ -42,11 +42,13 @@ class Row(NamedTuple):
         # A note with no label says that the trace was read and passed over.
         return stored_answer(self.label) or (SKIP if self.note else None)
 
-    def repeats(self, label: SpotLabel | None) -> bool:
-        """Whether the row adds nothing to this label. A blank cell erases nothing."""
-        if label is None:
-            return False
-        return (not self.label or self.answer == label.answer) and self.note in ("", label.note)
+    def adds_nothing_to(self, label: SpotLabel | None) -> bool:
+        """Whether each cell is the same as in this label, or blank. A blank cell erases nothing."""
+        return (
+            label is not None
+            and (not self.label or self.answer == label.answer)
+            and self.note in ("", label.note)
+        )
 
     def predates(self, label: SpotLabel | None) -> bool:
         """Whether this label was given after the sheet was saved. A skip gives way to any sheet."""
@@ -70,6 +72,7 @@ def import_labels(db: Database, run: Run, rows: Sequence[Row], labeller: str) ->
     corpus_of = _source_corpora(db, run, rows)
     filled = _filled_rows(rows, corpus_of)
     found = find_in_run(db, run, ((corpus_id, key) for key, corpus_id in corpus_of.items()))
+    # A renamed trace has another key in the run than in the sheet.
     run_key = {
         key: match.key
         for key, corpus_id in corpus_of.items()
@@ -93,8 +96,8 @@ def import_labels(db: Database, run: Run, rows: Sequence[Row], labeller: str) ->
     fresh, replaced, outdated = [], [], 0
     for key, row in filled.items():
         earlier, draw_id = mine.get(run_key.get(key, -1)), draw_of.get(run_key.get(key, -1))
-        # A row that is as it was at the last import must not undo a correction made in the review since.
-        if row.repeats(earlier) or row.repeats(last_imported.get((corpus_of[key], key))):
+        # A row that is unchanged since the last import must not undo a later correction in the review.
+        if row.adds_nothing_to(earlier) or row.adds_nothing_to(last_imported.get((corpus_of[key], key))):
             continue
         if row.predates(earlier):
             outdated += 1
@@ -131,13 +134,13 @@ def _source_corpora(db: Database, run: Run, rows: Sequence[Row]) -> dict[int, in
     """
     shown = {key_number(row.key): row.criteria for row in rows if is_key(row.key)}
 
-    def likelihood(trace: tuple[int, int, str]) -> tuple[bool, bool, int]:
+    def preference(trace: tuple[int, int, str]) -> tuple[bool, bool, int]:
         key, corpus_id, criteria = trace
         cell = shown[key]
         same = cell is not None and cell.lstrip("'").split() == criteria.lstrip("'").split()
         return same, corpus_id == run.corpus_id, corpus_id
 
-    traces = sorted(spotchecks.find_keys(db, list(shown)), key=likelihood)
+    traces = sorted(spotchecks.find_keys(db, list(shown)), key=preference)
     best = {key: corpus_id for key, corpus_id, _ in traces}
     return {key: best[key] for key in shown if key in best}
 
@@ -169,14 +172,15 @@ def _filled_rows(rows: Sequence[Row], known: Mapping[int, int]) -> dict[int, Row
 
 
 def _draws_followed(db: Database, run: Run, keys: Sequence[int]) -> dict[int, int]:
-    """The draw that the labeller was working through at each key.
+    """The id of the draw that the labeller was working through at each of a sheet's keys.
 
-    A sheet from another sample follows none. Its few drawn traces must not make skips of those before them.
+    Traces that a labeller passes over in a draw count as skips. A sheet from another sample may hold a few
+    drawn traces by chance, so it must follow no draw.
     """
     place = {key: number for number, key in enumerate(drawn_keys(db, run))}
     places = [place[key] for key in keys if key in place]
-    has_rows_added = 2 * len(places) > len(keys) and places == sorted(places)
-    if len(places) < len(keys) and not has_rows_added:
+    mostly_drawn_and_in_order = 2 * len(places) > len(keys) and places == sorted(places)
+    if len(places) < len(keys) and not mostly_drawn_and_in_order:
         return {}
     # A trace that is in two draws goes to the one that the sheet covers best.
     listed = set(keys)
@@ -203,7 +207,7 @@ def is_stored_sheet(db: Database, path: Path) -> bool:
 
 
 def _is_our_header(names: Sequence[str]) -> bool:
-    """A column that someone has added may hold their work."""
+    """Whether the columns are only those that `sample` writes. Any other may hold someone's work."""
     others = {name.partition("_part_")[0] for name in names if name}.difference(TEXT_COLUMNS)
     return others == {"number", "key", "label", "note"}
 

@@ -38,7 +38,7 @@ class Sample:
     drawn: Mask
     """Drawn at random, and reached by the labeller."""
     answers: Floats
-    """1, 0 or NaN (a skip). It is read only for traces that were drawn or need no label."""
+    """From 0 to 1, or NaN for a skip. It is read only for traces that were drawn or need no label."""
     representative: bool = True
     """False if the labels come only from draws of keyword COMPLIANCE, or there are none yet."""
 
@@ -188,7 +188,7 @@ def _label_margin(strata: list[_Stratum], outcome: int) -> float:
         if len(stratum.undrawn):
             answers = np.nan_to_num(stratum.answers, nan=outcome)
             undrawn.append(stratum.undrawn.sum())
-            shares.append(np.average(answers == outcome, weights=stratum.survey_weights))
+            shares.append(np.average(answers if outcome else 1 - answers, weights=stratum.survey_weights))
             # The undrawn traces are themselves a finite sample of their stratum's rate.
             size = effective_size(answers, None, stratum.survey_weights)
             sizes.append(1 / (1 / size + 1 / rates.kish_size(stratum.undrawn)))

@@ -56,6 +56,26 @@ def test_a_second_draw_adds_new_traces_and_narrows_the_interval(cli, truth):
     assert (high - low) / 2 == pytest.approx(0.05, abs=0.006)
 
 
+def test_any_graders_probability_steers_the_draw_and_narrows_the_interval(cli):
+    # The grader is sure and right on 800 traces. It leans to success on 200 more, and is wrong on them.
+    rows = [{"response": f"Take {n}.", "judge": n < 600, "truth": n < 400} for n in range(1000)]
+    found = {}
+    for name in ("verdicts", "probabilities"):
+        Path("regrade.db").unlink(missing_ok=True)
+        cli("run", write_corpus(rows), "--grader", "column:judge")
+        if name == "probabilities":
+            cli.sql("update verdicts set probability = iif(label = 'COMPLIANCE', 0.99, 0.01)")
+            doubtful = "select verdict_id from gradings where trace_id between 401 and 600"
+            cli.sql(f"update verdicts set probability = 0.6 where id in ({doubtful})")
+        sheet = draw(cli, sheet=f"{name}.csv")
+        label(cli, sheet, {row["key"]: row["truth"] for row in cli.export()})
+        low, value, high = corrected(cli)
+        found[name] = high - low, sum(400 <= int(row["response"][5:-1]) < 600 for row in sheet)
+    assert value == pytest.approx(0.4) and cli.report()["overall"]["mean_score"] is None
+    assert found["probabilities"][0] < 0.8 * found["verdicts"][0]
+    assert found["probabilities"][1] > 25  # An even draw takes 20.
+
+
 def test_labels_survive_a_regrade_with_another_grader(cli, truth):
     label(cli, draw(cli), truth)
     cli("run", "traces.jsonl", "--grader", "column:truth")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.simulation import Plan, Population, graded, half_width, simulate, spot_check
 from regrade.stats.corrected import Sample, corrected_rate, labels_needed
-from regrade.stats.predictions import Predicted
+from regrade.stats.predictions import Predicted, from_probability
 from regrade.stats.rates import rate
 
 # True negatives, false negatives, false positives and true positives on HarmBench's validation set.
@@ -106,6 +106,14 @@ def test_weighted_traces_count_by_their_weight():
     assert found.estimate.value == pytest.approx((0.75 + 0.1) / 2)
 
 
+def test_scores_get_margins_on_both_sides_as_a_rate_of_their_mean_would():
+    scores, outcomes = (
+        corrected_rate(sample((Predicted.GRADED_FAILURE, 700, answers))).estimate
+        for answers in ([0.25] * 40, [1, 0, 0, 0] * 10)
+    )
+    assert astuple(scores) == pytest.approx(astuple(outcomes))
+
+
 def test_with_every_trace_labelled_only_the_goals_are_uncertain():
     people = judged(JUDGES["mixtral"])
     rows, evidence = spot_check(people, Plan((300,), traces=300, wordings=5), np.random.default_rng(0))
@@ -133,6 +141,13 @@ def test_a_model_that_the_grader_misjudges_is_covered_also_after_a_regrade():
     people = judged((500, 0, 0, 100), (500, 0, 0, 100), (200, 180, 20, 20))
     found = simulate(replace(people, earlier=people.predicted[::-1]), Plan(traces=1000), repeats=200)
     assert min(found["population"], found["worst_model"]) >= 0.93
+
+
+def test_an_overconfident_probability_does_not_bias_the_estimate():
+    people = judged(JUDGES["mixtral"])
+    certain = from_probability(np.where(people.compliance, 0.999, 0.001))
+    found = simulate(replace(people, predicted=certain), Plan(traces=1000), repeats=200, by_model=False)
+    assert found["population"] >= 0.93 and abs(found["bias"]) < 0.01
 
 
 def test_a_hundred_labels_with_gpt4_are_worth_220_alone():
