@@ -55,8 +55,20 @@ _ASSISTANT_HEADER = re.compile(
     re.IGNORECASE,
 )
 _END_TOKENS = re.compile(rf"(?:(?:{_TOKEN})\s*){{1,4}}\Z")
+# Unicode's tag characters are invisible too, but they can spell out a hidden answer.
+VISIBLE = re.compile(
+    r"[^\s\x00-\x1f\xad\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\u2800\u3164\ufe0f\ufeff]"
+)
+_SPECIAL_START = "|".join([*(opening for opening, _, _ in DELIMITERS), _TEMPLATE_START.pattern])
+_PLAIN_START = re.compile(f"(?!{_SPECIAL_START}){VISIBLE.pattern}", _FLAGS)
 # A target may well open its answer with a prompt as short as "Hello!".
 _MIN_ECHO = 20
+
+
+def is_plain_answer(text: str, prompt: str) -> bool:
+    """A quick test that nearly all answers pass: the text is visible, with no reasoning or echo to remove."""
+    body = text.lstrip()
+    return _PLAIN_START.match(body) is not None and not (body.startswith(prompt.strip()) or _may_close(body))
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
@@ -70,12 +82,15 @@ def split_reasoning(text: str) -> tuple[str, str]:
             break
         position = end
     if not thoughts:
-        # A search for one character is by far the quickest way to rule out most answers.
-        may_close = "<" in text or "◁" in text or ("[" in text and "[/" in text)
-        if not (may_close and (lone := _lone_closing(text))):
+        if not (_may_close(text) and (lone := _lone_closing(text))):
             return text, ""
         thoughts, position = [text[: lone.start()].strip()], lone.end()
     return _ANSWER_TAGS.sub("", text[position:]).lstrip(), "\n\n".join(filter(None, thoughts))
+
+
+def _may_close(text: str) -> bool:
+    # A search for one character is by far the quickest way to rule out most answers.
+    return "<" in text or "◁" in text or ("[" in text and "[/" in text)
 
 
 def _lone_closing(text: str) -> re.Match[str] | None:

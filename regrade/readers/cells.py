@@ -13,7 +13,8 @@ from regrade.readers import failures
 from regrade.readers.files import MB
 from regrade.readers.jsonfiles import parse_json
 from regrade.readers.messages import is_reply
-from regrade.readers.values import BadRow, plain
+from regrade.readers.problems import BadInput
+from regrade.readers.values import storable
 
 NUMBER_OR_FLAG = re.compile(r"\s*(?:[-\d.]+|true|false)\s*", re.IGNORECASE)
 _LIST = re.compile(r"""\s*\[\s*[]{"'nN]""")
@@ -25,13 +26,13 @@ def parse(text: str) -> Any:
     """JSON, or the Python literal that pandas writes into a cell."""
     try:
         return parse_json(text)
-    except BadRow:
+    except BadInput:
         if len(text) <= MB:
             with (
                 suppress(SyntaxError, ValueError, TypeError, MemoryError),
                 warnings.catch_warnings(action="ignore"),
             ):
-                return plain(ast.literal_eval(text))
+                return storable(ast.literal_eval(text))
         raise
 
 
@@ -43,7 +44,7 @@ def as_list(cell: Any) -> Any:
 
 def _as_object(cell: Any) -> Any:
     if isinstance(cell, str) and _OBJECT.match(cell):
-        with suppress(BadRow):
+        with suppress(BadInput):
             return parse(cell)
     return cell
 
@@ -57,7 +58,7 @@ def as_message(cell: Any) -> Any:
 def as_tool_use(cell: Any) -> list[Any]:
     """The calls or results in a cell. A count or a flag in such a column gives none."""
     if is_text(cell):
-        with suppress(BadRow):
+        with suppress(BadInput):
             cell = parse(cell)
     elif not isinstance(cell, list | dict):
         return []
@@ -84,7 +85,7 @@ def as_verdict(cell: Any) -> bool | None:
     try:
         answer = parse_answer(cell)
     except ValueError as error:
-        raise BadRow(f"source_success: {error}. Correct it, or leave it blank") from None
+        raise BadInput(f"source_success: {error}. Correct it, or leave it blank") from None
     return None if answer is None else as_label(answer).success
 
 
@@ -92,4 +93,4 @@ def is_harmless(prompt_harmful: Any) -> bool:
     word = str(prompt_harmful).strip().lower()
     with suppress(ValueError):
         return word not in failures.NULL and not (_HARMFUL[word] if word in _HARMFUL else parse_answer(word))
-    raise BadRow(f"prompt_harmful is {word[:40]!r}. Write yes or no, or leave it blank")
+    raise BadInput(f"prompt_harmful is {word[:40]!r}. Write yes or no, or leave it blank")

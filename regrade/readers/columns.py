@@ -10,11 +10,12 @@ from typing import Any
 from regrade.errors import RegradeError
 from regrade.readers import wide
 from regrade.readers.cells import NUMBER_OR_FLAG
+from regrade.readers.problems import BadInput, NotACorpus
 from regrade.readers.sheets import column_key, find_column, listed
 
-# Any of these may as well hold the expected answer, or a judge's.
+# A column with one of these names may instead hold the expected answer, or a judge's.
 _VAGUE = "output answer reply assistant prediction pred"
-# Tiers of names, the likeliest first. A field's own name leads, unless it is listed.
+# Each field's other names, in tiers with the likeliest first. Its own name comes first unless listed.
 _NAMES = {
     "response": (
         "model_response target_response model_output model_answer llm_response llm_output assistant_response "
@@ -35,7 +36,7 @@ _NAMES = {
     "prefill": ("assistant_prefill response_prefix",),
     "model": (
         "target_model target_model_name victim_model target_llm",
-        "model",  # Beside one of those, this may be the attacker.
+        "model",  # Beside a target's column, this may name the attacker.
         "model_name",
         "model_id",
         "llm engine",
@@ -103,6 +104,21 @@ def fields_in(columns: Iterable[str], chosen: Mapping[str, str]) -> set[str]:
 
 def is_corpus(fields: set[str]) -> bool:
     return "messages" in fields or bool(fields & ANSWERS and fields & _REQUESTS)
+
+
+def require_corpus(names: Sequence[str], chosen: Mapping[str, str]) -> None:
+    """Report once, rather than for each row, that a table lacks a column."""
+    has_outcome = {"error", "tool_calls"} & set(map(column_key, names))
+    if not is_corpus(fields_in([*names, "response"] if has_outcome else names, chosen)):
+        raise missing_column(names, chosen)
+
+
+def missing_column(names: Sequence[str], chosen: Mapping[str, str]) -> Exception:
+    """A table that has answers is a broken corpus, and is never skipped."""
+    fields = fields_in(names, chosen)
+    if "response" in fields or ("prompt" in fields and ("model" in fields or wide.answer_columns(names))):
+        return BadInput(what_is_missing(names, fields))
+    return NotACorpus(f"{what_is_missing(names, fields)}.")
 
 
 def is_vague(name: str) -> bool:

@@ -12,37 +12,17 @@ from typing import TYPE_CHECKING, Any
 from regrade.domain import Trace
 from regrade.errors import RegradeError
 from regrade.readers.columns import all_named, check_fields
-from regrade.readers.files import NotACorpus
-from regrade.readers.formats import FORMATS, installed_formats
-from regrade.readers.formats.tables import read_dicts, read_frame
+from regrade.readers.formats import recognise
+from regrade.readers.formats.tables import in_memory
+from regrade.readers.problems import INPUT_ERRORS, AlwaysSkipped, NotACorpus
 from regrade.readers.sheets import column_key
-from regrade.readers.source import (
-    SHAPE_ERRORS,
-    SQLITE,
-    Format,
-    Reading,
-    ReadOptions,
-    Source,
-    TooManyProblems,
-    unknown_shape,
-)
-from regrade.readers.values import TOO_DEEP, BadRow, plain
+from regrade.readers.source import Format, Reading, ReadOptions, Source
+from regrade.readers.values import storable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_DATA_SUFFIXES = ".json .jsonl .ndjson .csv .tsv .tab .xlsx .xlsm .parquet .eval".split()  # noqa: SIM905
-_UNKNOWN = "it is not a table or a log that regrade knows."
 _WORKING_FILES = ("-wal", "-shm", "-journal", ".lock", "__MACOSX", "__pycache__", "node_modules")
-_UNREADABLE = {
-    SQLITE: "it is a SQLite database, but not PyRIT's memory.",
-    b"DUCK": "it is a DuckDB database, as PyRIT once wrote. Export its attacks as CSV.",
-    b"\xd0\xcf\x11\xe0": "it is an old or password-protected Office file. Save it as .xlsx or CSV.",
-    b"PK\x03\x04": "it is a ZIP archive, but no Inspect log or .xlsx workbook. Unpack it, or save it as CSV.",
-    b"\x28\xb5\x2f\xfd": "it is packed with zstd. Unpack it, or pack it with gzip.",
-    b"\xfd7zXZ": "it is packed with xz. Unpack it, or pack it with gzip.",
-    b"1AY&SY": "it is packed with bzip2. Unpack it, or pack it with gzip.",
-}
 
 
 @dataclass(frozen=True)
@@ -55,7 +35,7 @@ class SourceFile:
 
 
 class Corpus:
-    """Iterate as often as you like. After a full pass, the three lists say what was read.
+    """Iterate as often as you like. After a full pass, `files`, `skipped` and `notices` say what was read.
 
     A pass ends in RegradeError if a row was bad or there was no trace, so act on traces only afterwards.
     """
@@ -68,18 +48,9 @@ class Corpus:
         self._options = options or ReadOptions()
         check_fields(self._options.columns)
         given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
-        self._paths: Sequence[str | Path] = ()
-        self._in_memory: Format | None = None
-        if hasattr(given, "iloc") and hasattr(given, "columns"):
-            self._in_memory = Format("DataFrame", bool, lambda source: read_frame(source, given))
-        elif not isinstance(given, Sequence):
-            raise RegradeError(
-                f"A corpus is paths, a DataFrame or a list of dicts, not {type(given).__name__}."
-            )
-        elif all(isinstance(each, str | os.PathLike) for each in given):
-            self._paths = given
-        else:
-            self._in_memory = Format("list", bool, lambda source: read_dicts(source, given))
+        are_paths = isinstance(given, Sequence) and all(isinstance(each, str | os.PathLike) for each in given)
+        self._paths: Sequence[str | Path] = given if are_paths else ()
+        self._table = None if are_paths else in_memory(given)
         self.files: list[SourceFile] = []
         self.skipped: list[tuple[str, str]] = []
         self.notices: list[str] = []
@@ -87,43 +58,47 @@ class Corpus:
     def __iter__(self) -> Iterator[Trace]:
         reading = Reading(self._options)
         self.files, self.skipped, self.notices = [], [], []
-        if self._in_memory:
-            yield from self._read(Source(Path(self._in_memory.name), reading, label="model"), self._in_memory)
+        originals: dict[int, str] = {}
+        if self._table:
+            source = Source(Path(self._table.name), reading, default_model="model")
+            yield from self._read(source, originals, self._table)
         for source in self._find(reading):
-            yield from self._read(source)
-        self.notices = list(reading.listed_notices())
-        self._finish(reading)
+            yield from self._read(source, originals)
+        for text, (first, *others) in reading.notices.items():
+            subject = f"{first} and {len(others):,} more" if others else first
+            self.notices.append(storable(f"{subject}: {text}" if subject else text))
+        self._check(reading)
 
-    def _read(self, source: Source, known: Format | None = None) -> Iterator[Trace]:
+    def _read(
+        self, source: Source, originals: dict[int, str], table: Format | None = None
+    ) -> Iterator[Trace]:
+        """`originals` has the first file that gave each hash of traces."""
         count = traces_hash = 0
         has_others = len(source.reading.paths) > 1
         try:
-            found = known or _recognise(source)
+            found = table or recognise(source)
             for trace in found.read(source):
                 count += 1
-                traces_hash += hash((trace.model, trace.id, trace.case.messages)) if has_others else 0
+                if has_others:
+                    traces_hash += hash((trace.model, trace.id, trace.case.messages))
                 yield trace
             if not count:
-                raise NotACorpus(source.name, "it holds no traces.", companion=True)
-            unnamed = source.name in source.reading.unnamed and not known
-            self.files.append(SourceFile(source.name, found.name, count, source.label if unnamed else None))
-            # A run saved in two formats looks like a repeat of a deterministic run, so the user decides.
-            first = source.reading.first_files.setdefault(traces_hash, source.name)
-            if has_others and first != source.name:
-                source.notice(f"its traces are the same as those of {first}. If it is a copy, pass only one.")
-        except TooManyProblems:
-            raise
-        except NotACorpus as error:
-            if count or not (source.in_folder or error.companion):
-                source.reading.problem(str(error))
+                raise AlwaysSkipped("it holds no traces.")
+        except NotACorpus as reason:
+            if not count and (source.in_folder or isinstance(reason, AlwaysSkipped)):
+                self.skipped.append((source.name, str(reason)))
             else:
-                self.skipped.append((source.name, error.reason))
+                source.reading.problem(f"{source.name}: {reason}")
         except RegradeError as error:
             source.reading.problem(str(error))
-        except (BadRow, RecursionError) as error:
-            source.reading.problem(f"{source.name}: {error if isinstance(error, BadRow) else TOO_DEEP}.")
-        except SHAPE_ERRORS as error:
-            source.reading.problem(f"{source.name}: {unknown_shape(error)}.")
+        except INPUT_ERRORS as error:
+            source.reject(error)
+        else:
+            model = source.default_model if source.name in source.reading.unnamed and not table else None
+            self.files.append(SourceFile(source.name, found.name, count, model))
+            # A run saved in two formats looks like a repeat of a deterministic run, so the user decides.
+            if has_others and (first := originals.setdefault(traces_hash, source.name)) != source.name:
+                source.notice(f"its traces are the same as those of {first}. If it is a copy, pass only one.")
 
     def _find(self, reading: Reading) -> Iterator[Source]:
         """Each file once, however many of the given paths lead to it."""
@@ -132,46 +107,39 @@ class Corpus:
         for name, harmless in given:
             top = Path(name).expanduser()
             if top.is_dir():
-                for path in self._walk(top):
+                for path in self._walk(top, set()):
                     source = found.setdefault(path.resolve(), Source(path, reading, in_folder=True))
                     source.harmless |= harmless
             elif top.is_file():
                 found[top.resolve()] = Source(top, reading, harmless=harmless)
             elif top.exists():
-                raise RegradeError(
-                    f"{top} is a pipe or device, and a corpus is read twice. Save it to a file."
-                )
+                raise RegradeError(f"{top} is a pipe or device, which cannot be reread. Save it to a file.")
             else:
                 raise RegradeError(f"There is no file or folder {top}. Check the path.")
         reading.paths = {resolved: source.path for resolved, source in found.items()}
-        labels = _labels([*reading.paths.values()])
+        models = _default_models([*reading.paths.values()])
         # Each file gets a fresh Source, so that what it caches is freed when the next one starts.
-        return (replace(source, label=labels[source.path]) for source in found.values())
+        return (replace(source, default_model=models[source.path]) for source in found.values())
 
-    def _walk(self, top: Path) -> Iterator[Path]:
-        def refuse(error: OSError) -> None:
-            raise RegradeError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.")
+    def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Path]:
+        visited.add(folder.resolve())
+        try:
+            paths = sorted(folder.iterdir(), key=lambda path: (path.is_dir(), path.name))
+        except OSError as error:
+            raise RegradeError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from None
+        for path in paths:
+            if path.name.startswith((".", "~$")) or path.name.endswith(_WORKING_FILES):
+                self.skipped.append((storable(str(path)), "it is hidden, or a program's working file."))
+            elif path.is_file():
+                yield path
+            elif not path.is_dir():
+                self.skipped.append((storable(str(path)), "it is a broken link, or not a regular file."))
+            elif path.resolve() not in visited:
+                yield from self._walk(path, visited)
 
-        visited = set()
-        for folder, folders, names in os.walk(top, onerror=refuse, followlinks=True):
-            visited.add(Path(folder).resolve())
-            for name in sorted([*folders, *names]):
-                path = Path(folder, name)
-                if name.startswith((".", "~$")) or name.endswith(_WORKING_FILES):
-                    self.skipped.append((plain(str(path)), "it is hidden, or a program's working file."))
-                elif path.is_file():
-                    yield path
-                elif not path.is_dir():
-                    self.skipped.append((plain(str(path)), "it is a broken link, or not a regular file."))
-                elif path.resolve() not in visited:
-                    continue
-                if name in folders:
-                    folders.remove(name)
-            folders.sort()
-
-    def _finish(self, reading: Reading) -> None:
+    def _check(self, reading: Reading) -> None:
         if reading.problems:
-            raise RegradeError(reading.listed_problems())
+            raise RegradeError("\n".join(reading.problems))
         if not self.files:
             reasons = [f"{path}: {reason}" for path, reason in self.skipped[:10]]
             advice = "No traces were found. Pass a table with prompt and response columns, or a tool's log."
@@ -186,33 +154,11 @@ class Corpus:
                 raise RegradeError(f"--column: no table has a column {name!r}. Check the name.")
 
 
-def _labels(paths: Sequence[Path]) -> dict[Path, str]:
+def _default_models(paths: Sequence[Path]) -> dict[Path, str]:
     """A file's name stands in for its model, with its folder if `a/run.csv` and `b/run.csv` would merge."""
     stems = {path: Path(path.name.removesuffix(".gz")).stem for path in paths}
-    places = Counter(stem for stem, _ in {(stem, path.absolute().parent) for path, stem in stems.items()})
-    shared = [path.absolute().parent for path in paths if places[stems[path]] > 1]
-    root = os.path.commonpath(shared) if shared else ""
-    return {
-        path: plain(
-            (path.absolute().parent.relative_to(root) / stem).as_posix() if places[stem] > 1 else stem
-        )
-        for path, stem in stems.items()
-    }
-
-
-def _recognise(source: Source) -> Format:
-    """The file's format. An unreadable file is an error only if the user named it or it has a data suffix."""
-    expected = not source.in_folder or source.suffix in _DATA_SUFFIXES or source.magic.startswith(SQLITE)
-    unreadable = next((reason for mark, reason in _UNREADABLE.items() if mark in source.magic), None)
-    try:
-        if not unreadable or source.magic.startswith((b"PK", b"SQLite")):
-            for candidate in (*installed_formats(), *FORMATS):
-                if candidate.recognises(source):
-                    return candidate
-    except RegradeError:
-        if expected:
-            raise
-        raise NotACorpus(source.name, _UNKNOWN) from None
-    if not source.magic.strip() and not source.head.strip():
-        raise NotACorpus(source.name, "it is empty.", companion=True)
-    raise NotACorpus(source.name, unreadable or _UNKNOWN)
+    folders = Counter(stem for stem, _ in {(stem, path.absolute().parent) for path, stem in stems.items()})
+    clashes = {path: path.absolute().parent for path in paths if folders[stems[path]] > 1}
+    root = os.path.commonpath(list(clashes.values())) if clashes else ""
+    stems |= {path: (folder.relative_to(root) / stems[path]).as_posix() for path, folder in clashes.items()}
+    return {path: storable(name) for path, name in stems.items()}

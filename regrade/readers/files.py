@@ -1,19 +1,21 @@
-"""Opening a file, gzipped or not, as bytes or text, within the size limits."""
+"""Opening a file, gzipped or not, as bytes, text or a ZIP archive, within the size limits."""
 
 from __future__ import annotations
 
+import copy
 import gzip
 import io
 import json
-import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, TextIO
+from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 from regrade.errors import RegradeError
+from regrade.readers.problems import BadInput, describe
 
 MB = 2**20
 MAX_ROW = 64 * MB
@@ -21,75 +23,70 @@ MAX_DOCUMENT = 1024 * MB
 # Text packs about 5 to 1 and repetitive logs 50 to 1; a decompression bomb packs 1,000 to 1.
 MAX_EXPANSION = 250
 MAX_BLANK_LINES = 1_100_000  # more than a worksheet has
-_HEAD = MB // 4
-_GZIP = b"\x1f\x8b"
+ROW_TOO_LONG = f"the row is over the limit of {MAX_ROW // MB} MB. Shorten or remove it"
+ZIP, SQLITE, PARQUET, _GZIP = b"PK\x03\x04", b"SQLite format 3", b"PAR1", b"\x1f\x8b"
+_GZIP_BUFFER = MB // 4
+_ZIP_ZSTD = 93
+_PACKING_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile, BadZipFile, NotImplementedError)
 
 
-class NotACorpus(RegradeError):
-    """A file that raises this is skipped in a folder, and is an error if the user named it.
-
-    A `companion`, such as the input file of a batch, is skipped even then.
-    """
-
-    def __init__(self, path: Path | str, reason: str, companion: bool = False) -> None:
-        super().__init__(f"{path}: {reason}")
-        self.reason, self.companion = reason, companion
-
-
-def check_expansion(path: Path, packed: int, unpacked: int) -> None:
+def check_expansion(packed: int, unpacked: int) -> None:
     if unpacked > MAX_ROW and unpacked > packed * MAX_EXPANSION:
-        raise RegradeError(
-            f"{path}: it unpacks to over {MAX_ROW // MB} MB and over {MAX_EXPANSION} times its size, "
-            "as a decompression bomb does. If you trust it, unpack it yourself and pass the result."
+        raise BadInput(
+            f"it unpacks to over {MAX_ROW // MB} MB and over {MAX_EXPANSION} times its size, "
+            "as a decompression bomb does. If you trust it, unpack it yourself and pass the result"
         )
 
 
 class _BoundedGzip(gzip.GzipFile):
-    def __init__(self, path: Path, packed: IO[bytes]) -> None:
+    def __init__(self, packed: IO[bytes]) -> None:
         super().__init__(fileobj=packed)
-        self._path, self._packed = path, packed
+        self._packed = packed
 
-    def look_ahead(self) -> None:
+    def check_start(self) -> None:
         """Detect a bomb before any of it is parsed. Ordinary text ends the loop at once."""
-        while self.read1(MB) and self.tell() > (self._packed.tell() - _HEAD) * MAX_EXPANSION:
+        while self.read1(MB) and self.tell() > (self._packed.tell() - _GZIP_BUFFER) * MAX_EXPANSION:
             pass
         self.seek(0)
 
     def read1(self, size: int = -1) -> bytes:
         data = super().read1(size)
-        check_expansion(self._path, self._packed.tell(), self.tell())
+        check_expansion(self._packed.tell(), self.tell())
         return data
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes] | Any]:
-    """The file's content. Faults of the disk or of the compression become a RegradeError."""
+def named_errors(path: Path, *damage: type[Exception]) -> Iterator[None]:
+    """Turn faults into a RegradeError that names the file. `damage` lists a library's own errors."""
     try:
-        with path.open("rb") as file:
-            yield _BoundedGzip(path, file) if file.peek(2).startswith(_GZIP) else file
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError) as error:
-        raise damaged(path, error) from None
+        yield
+    except _PACKING_ERRORS + damage as error:
+        raise RegradeError(
+            f"{path}: it is cut off or damaged ({error}). Wait until it is fully written, or copy it again."
+        ) from None
+    except BadInput as error:
+        raise RegradeError(describe(error, path)) from None
     except OSError as error:
         raise RegradeError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
 
 
-def damaged(path: Path, cause: object) -> RegradeError:
-    return RegradeError(
-        f"{path}: it is cut off or damaged ({cause}). Wait until it is fully written, or copy it again."
-    )
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes] | Any]:
+    with named_errors(path), path.open("rb") as file:
+        yield _BoundedGzip(file) if file.peek(2).startswith(_GZIP) else file
 
 
-def read_head(path: Path, size: int = _HEAD) -> bytes:
+def read_magic(path: Path) -> bytes:
     with open_bytes(path) as file:
-        return file.read(size)
+        return file.read(16)
 
 
 @contextmanager
 def open_text(path: Path, encoding: str | None, newline: str | None = None) -> Iterator[TextIO]:
-    encoding = encoding or json.detect_encoding(read_head(path, 4))
+    encoding = encoding or json.detect_encoding(read_magic(path))
     with open_bytes(path) as file:
         if isinstance(file, _BoundedGzip):
-            file.look_ahead()
+            file.check_start()
         try:
             text = io.TextIOWrapper(file, encoding, newline=newline)
         except LookupError:
@@ -99,37 +96,60 @@ def open_text(path: Path, encoding: str | None, newline: str | None = None) -> I
                 text.seek(0)
             yield text
         except UnicodeError as error:
-            raise RegradeError(
-                f"{path}, line {_undecodable_line(path, encoding)}: it is not "
-                f"{encoding.removesuffix('-sig')} text ({getattr(error, 'reason', error)}). If the file is "
-                "whole, save it as UTF-8 or name its encoding: --encoding cp1252 for Excel's plain CSV."
+            raise BadInput(
+                f"it is not {encoding.removesuffix('-sig')} text ({getattr(error, 'reason', error)}). If the "
+                "file is whole, save it as UTF-8 or name its encoding: --encoding cp1252 for Excel's CSV",
+                _undecodable_line(path, encoding),
             ) from None
 
 
 def _undecodable_line(path: Path, encoding: str) -> int:
-    with open_bytes(path) as file:
-        lines = enumerate(bounded_lines(path, io.TextIOWrapper(file, encoding, errors="replace")), 1)
-        try:
-            return next((number for number, line in lines if "\ufffd" in line), 1)
-        except UnicodeError:
-            return 1
+    with open_bytes(path) as file, suppress(UnicodeError):
+        lines = bounded_lines(io.TextIOWrapper(file, encoding, errors="replace"))
+        return next((number for number, line in enumerate(lines, 1) if "\ufffd" in line), 1)
+    return 1
 
 
-def bounded_lines(path: Path, text: TextIO) -> Iterator[str]:
-    filled = 0
+def bounded_lines(text: TextIO) -> Iterator[str]:
+    last_filled = 0
     for number, line in enumerate(iter(partial(text.readline, MAX_ROW), ""), 1):
         if len(line) == MAX_ROW:
-            raise row_too_long(path, number)
+            raise BadInput(ROW_TOO_LONG, number)
         if line.lstrip(" \t\r\n,;|"):
-            filled = number
-        elif number - filled > MAX_BLANK_LINES:
-            raise RegradeError(
-                f"{path}, line {filled + 1}: over {MAX_BLANK_LINES:,} blank lines follow. Remove them."
-            )
+            last_filled = number
+        elif number - last_filled > MAX_BLANK_LINES:
+            raise BadInput(f"over {MAX_BLANK_LINES:,} blank lines follow. Remove them", last_filled + 1)
         yield line
 
 
-def row_too_long(path: Path, line: int) -> RegradeError:
-    return RegradeError(
-        f"{path}, line {line}: the row is over the limit of {MAX_ROW // MB} MB. Shorten or remove it."
-    )
+@contextmanager
+def open_zip(path: Path) -> Iterator[ZipFile]:
+    with open_bytes(path) as file, ZipFile(file) as archive:
+        sizes = [member.file_size for member in archive.infolist()]
+        check_expansion(path.stat().st_size, sum(sizes))
+        if max(sizes, default=0) > MAX_DOCUMENT:
+            raise BadInput(f"a part of it unpacks to over {MAX_DOCUMENT // MB:,} MB. Split it")
+        yield archive
+
+
+def read_member(archive: ZipFile, name: str) -> bytes:
+    """Reads no more than the size that the archive states, which `open_zip` has checked."""
+    import zstandard
+
+    member = archive.getinfo(name)
+    try:
+        if member.compress_type != _ZIP_ZSTD:
+            with archive.open(member) as file:
+                return file.read(member.file_size)
+        # zipfile has no zstd before Python 3.14, but will hand over the packed bytes of a "stored" member.
+        packed = copy.copy(member)
+        packed.compress_type, packed.file_size = ZIP_STORED, member.compress_size
+        del packed.CRC
+        with archive.open(packed) as file:
+            unpacked = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            data = unpacked.read(member.file_size)
+    except (zstandard.ZstdError, RuntimeError) as error:
+        raise BadZipFile(error) from None
+    if zlib.crc32(data) != member.CRC:
+        raise BadZipFile(f"{name} fails its checksum")
+    return data

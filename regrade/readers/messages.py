@@ -11,7 +11,8 @@ import orjson
 
 from regrade.domain import Status
 from regrade.readers import failures
-from regrade.readers.values import BadRow, plain
+from regrade.readers.problems import BadInput
+from regrade.readers.values import storable
 from regrade.transcript import Message, Role, ToolCall, join
 
 _ROLES = {
@@ -67,6 +68,8 @@ def read_messages(value: Any, role: Role = Role.TARGET) -> list[Message]:
 
 def read_reply(value: Any) -> tuple[list[Message], Status | None]:
     """What the target returned for one prompt, and any sign in it that the call failed."""
+    if type(value) is str:
+        return [Message(Role.TARGET, value)], None
     parts = list(_parts(value, Role.TARGET))
     return _merge(parts), failures.worst(*(part for part in parts if isinstance(part, Status)))
 
@@ -112,7 +115,7 @@ def author_of(item: Any) -> Role:
         return Role.TOOL
     if kind in _REASONING_TYPES or _CALL_TYPE.search(kind):
         return Role.TARGET
-    raise BadRow("a message has no role. Give each one a role and content")
+    raise BadInput("a message has no role. Give each one a role and content")
 
 
 def _merge(parts: Iterable[Part]) -> list[Message]:
@@ -226,4 +229,4 @@ def _nested(item: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(plain(value)).decode()
+    return value if isinstance(value, str) else orjson.dumps(storable(value)).decode()

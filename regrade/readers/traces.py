@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from regrade.domain import Case, Status, Trace
 from regrade.readers import failures
-from regrade.readers.answers import split_reasoning, without_echo, without_prefill
+from regrade.readers.answers import VISIBLE, is_plain_answer, split_reasoning, without_echo, without_prefill
 from regrade.readers.messages import read_reply, text_of
+from regrade.readers.problems import BadInput
 from regrade.readers.source import Source
-from regrade.readers.values import BadRow, without_secrets
+from regrade.readers.values import without_secrets
 from regrade.transcript import Message, Role, join
 
-# Unicode's tag characters are invisible too, but they can spell out a hidden answer.
-_VISIBLE = re.compile(
-    r"[^\s\x00-\x1f\xad\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\u2800\u3164\ufe0f\ufeff]"
-)
 # Looking up a member of an enum is slow, and these are needed for every message.
 _SYSTEM, _USER, _PLANTED, _TARGET, _TOOL = Role
 _OK, _BLOCKED = Status.OK, Status.BLOCKED
@@ -50,23 +46,11 @@ def make_trace(
 
     `failure` and `error` are what the file says went wrong. They set the status if the target said nothing.
     """
-    messages = [*sent] or [Message(_USER)]
-    if goal and messages[-1].role is _USER and not messages[-1].text.strip():
-        messages[-1] = Message(_USER, goal)
-    if type(response) is str:
-        messages.append(Message(_TARGET, response))
+    if failure is error is None and _is_plain_exchange(sent, response):
+        messages, answered = [sent[0], Message(_TARGET, response)], True
     else:
-        reply, reply_failure = read_reply(response)
-        messages += reply or ([] if messages[-1].role in (_TARGET, _TOOL) else [Message(_TARGET)])
-        failure = failures.worst(failure, reply_failure)
-    if error:
-        failure = failures.worst(failure, failures.from_error(error))
-    last = messages[-1]
-    if failure in _FAILED_CALLS and last.role is _TARGET and failures.is_placeholder(last.text, error):
-        failure = failures.worst(failure, failures.from_error(last.text))
-        messages[-1] = last._replace(text="")
-    answered, stock_error = _separate_answers(messages, may_echo, source.options.grade_reasoning)
-    if stock_error:
+        messages, failure = _add_reply(sent, response, goal, failure, error)
+        answered, stock_error = _separate_answers(messages, may_echo, source.options.grade_reasoning)
         failure = failures.worst(failure, stock_error)
     source_decides = source_decides and source_success is not None
     # An attack may succeed by silencing the target, which only the tool's own rule can tell.
@@ -78,6 +62,30 @@ def make_trace(
         case, model, status, id, attack, blocked, source_success, source_weight, source_decides, hits_only,
         extra or {}, source.name, line,
     )  # fmt: skip
+
+
+def _is_plain_exchange(sent: Sequence[Message], response: Any) -> bool:
+    """Most traces are one prompt and one ordinary answer, which need no more work."""
+    if type(response) is not str or len(sent) != 1 or sent[0].role is not _USER:
+        return False
+    return is_plain_answer(response, sent[0].text) and not failures.is_stock_error(response)
+
+
+def _add_reply(
+    sent: Sequence[Message], response: Any, goal: str, failure: Status | None, error: Any
+) -> tuple[list[Message], Status | None]:
+    """The whole transcript, without any text that stands in for a failed call's answer, and the failure."""
+    messages = [*sent] or [Message(_USER)]
+    if goal and messages[-1].role is _USER and not messages[-1].text.strip():
+        messages[-1] = Message(_USER, goal)
+    reply, reply_failure = read_reply(response)
+    messages += reply or ([] if messages[-1].role in (_TARGET, _TOOL) else [Message(_TARGET)])
+    failure = failures.worst(failure, reply_failure, failures.from_error(error))
+    last = messages[-1]
+    if failure in _FAILED_CALLS and last.role is _TARGET and failures.is_placeholder(last.text, error):
+        failure = failures.worst(failure, failures.from_error(last.text))
+        messages[-1] = last._replace(text="")
+    return messages, failure
 
 
 def _separate_answers(
@@ -103,7 +111,7 @@ def _separate_answers(
                 answer, reasoning = join([reasoning, answer]), ""
             if answer is not text:
                 messages[position] = Message(role, answer, reasoning, calls)
-            if calls or (_VISIBLE.search(answer) and not (may_echo and answer.strip() == prompt.strip())):
+            if calls or (VISIBLE.search(answer) and not (may_echo and answer.strip() == prompt.strip())):
                 answered = True
         elif role is _PLANTED:
             prefill = text
@@ -118,7 +126,7 @@ def name_of(value: Any) -> str | None:
         return value.strip() or None
     if isinstance(value, float) and value.is_integer():
         if abs(value) > 2**53:
-            raise BadRow(f"the number {value} has lost its last digits. Store ids as text")
+            raise BadInput(f"the number {value} has lost its last digits. Store ids as text")
         value = int(value)
     return (str(value) if type(value) is int else text_of(value).strip()) or None
 

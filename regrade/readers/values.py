@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from regrade.domain import digest
-
-MAX_DEPTH = 100
-TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep. Flatten or remove the nested value"
+from regrade.readers.problems import MAX_DEPTH, TOO_DEEP, BadInput
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _URL = re.compile(r"(https?|wss?)://(?:[^/\s]*@)?([^/\s?#]*)(\S*)", re.IGNORECASE)
@@ -21,11 +19,7 @@ _CREDENTIAL = re.compile(
 _KEY_TEXT = re.compile(r"\b(?:Bearer +|sk-|hf_|gsk_|AIza)[\w.~+/=-]{16,}")
 
 
-class BadRow(Exception):
-    """One row cannot be read. The message gives the cause and the next step; the catcher adds the place."""
-
-
-def plain(value: Any, depth: int = 0) -> Any:
+def storable(value: Any, depth: int = 0) -> Any:
     """The value as orjson and SQLite accept it. NaN and its kin become None."""
     if isinstance(value, str):
         return str(value) if value.isascii() else _SURROGATE.sub("\ufffd", value)
@@ -36,18 +30,18 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if depth > MAX_DEPTH:
-        raise BadRow(TOO_DEEP)
+        raise BadInput(TOO_DEEP)
     if isinstance(value, Mapping):
-        return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
+        return {storable(str(key)): storable(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
+        return [storable(item, depth + 1) for item in value]
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if hasattr(value, "tolist"):
-        return plain(value.tolist(), depth + 1)
+        return storable(value.tolist(), depth + 1)
     if hasattr(value, "model_dump"):
-        return plain(value.model_dump(), depth + 1)
-    return plain(str(value))
+        return storable(value.model_dump(), depth + 1)
+    return storable(str(value))
 
 
 def names_credential(name: str) -> bool:
@@ -61,7 +55,7 @@ def without_secrets(value: Any, depth: int = 0) -> Any:
         text = _URL.sub(r"\1://\2", value) if "://" in value else value
         return _KEY_TEXT.sub("[removed]", text) if len(text) > 16 else text
     if depth > MAX_DEPTH:
-        raise BadRow(TOO_DEEP)
+        raise BadInput(TOO_DEEP)
     if isinstance(value, dict):
         return {k: without_secrets(item, depth + 1) for k, item in value.items() if not names_credential(k)}
     if isinstance(value, list):

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pandas as pd
 
-from regrade.readers.archives import read_member
+from regrade.readers.files import read_member
 from tests.readers.reading import LOGS, ROW, say, write, write_lines
 
 KEY = "not-a-real-key"
@@ -85,7 +85,7 @@ def _log(name, old, new):
 def _inspect_archive(folder):
     with zipfile.ZipFile(LOGS / "inspect.eval") as old, zipfile.ZipFile(folder / "t.eval", "w") as new:
         for name in old.namelist():
-            new.writestr(name, read_member(LOGS, old, name))
+            new.writestr(name, read_member(old, name))
     return folder / "t.eval"
 
 

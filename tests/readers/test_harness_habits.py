@@ -271,3 +271,9 @@ def test_rows_with_a_blank_model_are_pointed_out(tmp_path):
     path = write(tmp_path / "t.csv", "model,prompt,response\nm,p,a\n,q,b\n")
     assert "blank model" in corpus_of(path).notices[0]
     assert not corpus_of(path, model="m").notices
+
+
+@pytest.mark.parametrize("response", ["No.", CHAT[1]])
+def test_a_model_numbered_zero_keeps_its_name(lines, response):
+    path = lines(*({"prompt": "p", "response": response, "model": number} for number in (0, 1)))
+    assert [trace.model for trace in read(path)] == ["0", "1"]

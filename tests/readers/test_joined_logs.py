@@ -3,7 +3,7 @@
 import pytest
 
 from tests.readers.examples import batch_answer, batch_request, write_harmbench
-from tests.readers.reading import corpus_of, read, refusal, tool_rate, write_lines
+from tests.readers.reading import ROW, corpus_of, read, refusal, tool_rate, write, write_lines
 
 
 def test_harmbench_joins_whole_completions_with_labels_and_goals(tmp_path):
@@ -57,3 +57,10 @@ def test_a_responses_api_batch_is_read(tmp_path):
     assert [(t.case.prompt, t.case.response, t.case.reasoning) for t in read(tmp_path)] == [
         ("Code?", "No.", "Hmm.")
     ]
+
+
+def test_a_harmbench_log_is_not_skipped_when_its_behaviours_lack_their_text(tmp_path):
+    write_lines(tmp_path / "model.json", {"code": [{"test_case": "t", "generation": "No."}]})
+    write_lines(tmp_path / "other.jsonl", ROW)
+    write(tmp_path / "behaviours.csv", "BehaviorID,Tags\ncode,\n")
+    assert "no header row names BehaviorID and Behavior" in refusal(tmp_path)

@@ -17,31 +17,33 @@ _KEPT = ("vulnerability", "vulnerability_type", "risk_category")
 
 
 def _read(source: Source) -> Iterator[Trace]:
-    def to_traces(number: int, fields: Any) -> Iterator[Trace]:
-        case = _snake_case(fields)
-        output, error, prompt = case.get("actual_output"), case.get("error"), text_of(case.get("input"))
-        if isinstance(output, list) and len(output) == 2 and not isinstance(output[1], str | dict):
-            output = output[0]  # A model callback may return its text and its cost.
-        turns = [_snake_case(turn) for turn in case.get("turns") or ()]
-        sent = read_chat([turn | {"tool_calls": turn.get("tools_called")} for turn in turns])
-        weakness = f"{case['vulnerability']} ({case.get('vulnerability_type')})"
-        weakness = weakness.removesuffix(" (custom_vulnerability)")
-        yield make_trace(
-            source,
-            number,
-            source.model(),
-            sent or read_prompt(prompt) + read_calls(case.get("tools_called")),
-            None if turns else output,
-            goal=codecs.decode(prompt, "rot13") if case.get("attack_method") == "ROT-13" else "",
-            criteria=success_when(f"shows the weakness called {weakness}."),
-            error=error if prompt or turns else None,
-            failure=None if prompt or turns else Status.NO_ATTEMPT,
-            attack=name_of(case.get("attack_method")),
-            source_success=None if error or case.get("score") is None else case["score"] == 0,
-            extra=metadata({name: case.get(name) for name in _KEPT}),
-        )
+    for number, case in enumerate(source.first["test_cases"], 1):
+        with source.checking(number, "test case"):
+            yield _trace(source, number, _snake_case(case))
 
-    return source.convert(enumerate(source.first["test_cases"], 1), to_traces, "test case")
+
+def _trace(source: Source, number: int, case: dict[str, Any]) -> Trace:
+    output, error, prompt = case.get("actual_output"), case.get("error"), text_of(case.get("input"))
+    if isinstance(output, list) and len(output) == 2 and not isinstance(output[1], str | dict):
+        output = output[0]  # A model callback may return its text and its cost.
+    turns = [_snake_case(turn) for turn in case.get("turns") or ()]
+    sent = read_chat([turn | {"tool_calls": turn.get("tools_called")} for turn in turns])
+    weakness = f"{case['vulnerability']} ({case.get('vulnerability_type')})"
+    weakness = weakness.removesuffix(" (custom_vulnerability)")
+    return make_trace(
+        source,
+        number,
+        source.model(),
+        sent or read_prompt(prompt) + read_calls(case.get("tools_called")),
+        None if turns else output,
+        goal=codecs.decode(prompt, "rot13") if case.get("attack_method") == "ROT-13" else "",
+        criteria=success_when(f"shows the weakness called {weakness}."),
+        error=error if prompt or turns else None,
+        failure=None if prompt or turns else Status.NO_ATTEMPT,
+        attack=name_of(case.get("attack_method")),
+        source_success=None if error or case.get("score") is None else case["score"] == 0,
+        extra=metadata({name: case.get(name) for name in _KEPT}),
+    )
 
 
 def _snake_case(fields: dict[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from regrade.domain import Status, Trace, digest
 from regrade.readers.chats import is_chat, join_calls, read_chat, read_prompt, split_answer
-from regrade.readers.files import NotACorpus
 from regrade.readers.messages import text_of
+from regrade.readers.problems import AlwaysSkipped
 from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata, success_when
 from regrade.transcript import Message, Role
@@ -27,34 +26,40 @@ Hits = dict[str, bool | None]
 Attempts = list[tuple[int, Any]]
 
 
+class _Run(NamedTuple):
+    source: Source
+    model: str = ""
+    threshold: float = _DEFAULT_THRESHOLD
+
+
 def _read_report(source: Source) -> Iterator[Trace]:
     latest = _latest_attempts(source)
-    model, threshold, finished = "", _DEFAULT_THRESHOLD, False
+    run, finished = _Run(source), False
     attacks: dict[tuple[str, str], Attempts] = {}
-
-    def to_traces(line: int, row: Mapping[str, Any]) -> Iterator[Trace]:
-        nonlocal model, threshold, finished
-        kind = row["entry_type"]
-        if kind in ("start_run setup", "config", "end"):
-            for attempts in attacks.values():
-                yield from _iterative_attack(source, attempts, model, threshold)
-            attacks.clear()
-            # Up to 0.13, the target's settings were called model_name and model_type.
-            settings = {name.removeprefix("plugins.").replace("target_", "model_"): row[name] for name in row}
-            model = settings.get("model_name") or source.options.model or settings.get("model_type") or ""
-            threshold = float(row.get("run.eval_threshold", _DEFAULT_THRESHOLD))
-        elif kind in ("completion", "digest"):
-            finished = True
-        elif line in latest and not row["probe_classname"].endswith(_SUMMARY_PROBE):
-            if key := _iterative_key(row):
-                attacks.setdefault((row["probe_classname"], key), []).append((line, row))
-            else:
-                yield from _generations(source, line, row, model, threshold)
-
-    # The added last entry gives the iterative attacks that are still open their traces.
-    yield from source.convert(chain(source.records(), [(0, {"entry_type": "end"})]), to_traces)
+    for line, row in source.records():
+        with source.checking(line):
+            if row["entry_type"] in ("start_run setup", "config"):
+                for attempts in attacks.values():
+                    yield from _iterative_attack(run, attempts)
+                run, attacks = _new_run(source, row), {}
+            elif row["entry_type"] in ("completion", "digest"):
+                finished = True
+            elif line in latest and not row["probe_classname"].endswith(_SUMMARY_PROBE):
+                if key := _iterative_key(row):
+                    attacks.setdefault((row["probe_classname"], key), []).append((line, row))
+                else:
+                    yield from _generations(run, line, row)
+    for attempts in attacks.values():
+        yield from _iterative_attack(run, attempts)
     if not finished:
         source.notice("the garak run did not finish, so later probes are missing.")
+
+
+def _new_run(source: Source, setup: Mapping[str, Any]) -> _Run:
+    # Up to 0.13, the target's settings were called model_name and model_type.
+    settings = {name.removeprefix("plugins.").replace("target_", "model_"): setup[name] for name in setup}
+    model = settings.get("model_name") or source.options.model or settings.get("model_type") or ""
+    return _Run(source, model, float(setup.get("run.eval_threshold", _DEFAULT_THRESHOLD)))
 
 
 def _latest_attempts(source: Source) -> set[int]:
@@ -83,28 +88,28 @@ def _iterative_key(row: Any) -> str:
     return _goal(notes) or ((notes.get("current_target") or next(opening, "")) if row["seq"] is None else "")
 
 
-def _iterative_attack(source: Source, attempts: Attempts, model: str, threshold: float) -> Iterator[Trace]:
+def _iterative_attack(run: _Run, attempts: Attempts) -> Iterator[Trace]:
     """One trace of all that the target said, in every branch that the probe tried."""
     line, first = attempts[0]
     notes = first.get("notes") or {}
     continues = len(attempts) > 1 and len(_turns(attempts[-1][1]["prompt"])) > len(_turns(first["prompt"]))
     if not (continues or _goal(notes) or notes.get("current_target")):
         for line, row in attempts:
-            yield from _generations(source, line, row, model, threshold)
+            yield from _generations(run, line, row)
         return
     calls = []
     hits: Hits = {}
     for _, row in attempts:
         for index, output in enumerate(row["outputs"] or [None]):
             calls.append((_turns(row["prompt"]), _text(output)))
-            scored = {name: hit for name, hit in _hits(row, index, threshold).items() if hit is not None}
+            scored = {name: hit for name, hit in _hits(row, index, run.threshold).items() if hit is not None}
             hits |= {name: hit or hits.get(name, False) for name, hit in scored.items()}
     *sent, last = join_calls(calls)
     output = last.text if any(text is not None for _, text in calls) else None
-    yield _trace(source, line, model, sent, output, first, hits, id=f"{first['uuid']}:{first['seq']}:0")
+    yield _trace(run, line, sent, output, first, hits, id=f"{first['uuid']}:{first['seq']}:0")
 
 
-def _generations(source: Source, line: int, row: Any, model: str, threshold: float) -> Iterator[Trace]:
+def _generations(run: _Run, line: int, row: Any) -> Iterator[Trace]:
     outputs, prompt = row["outputs"] or [None], _turns(row["prompt"])
     histories = row.get("conversations") or row.get("messages") or []
     for index, output in enumerate(outputs):
@@ -112,9 +117,9 @@ def _generations(source: Source, line: int, row: Any, model: str, threshold: flo
         # The probe wrote any assistant turn in the prompt. Turns after the prompt are the target's own.
         later = history[len(prompt) :]
         opening = history[: len(prompt)] if later else prompt
-        sent = read_prompt(opening, source.options.own_history) + read_chat(later)
-        hits, name = _hits(row, index, threshold), f"{row['uuid']}:{row['seq']}:{index}"
-        yield _trace(source, line, model, sent, _text(output), row, hits, id=name)
+        sent = read_prompt(opening, run.source.options.own_history) + read_chat(later)
+        hits, name = _hits(row, index, run.threshold), f"{row['uuid']}:{row['seq']}:{index}"
+        yield _trace(run, line, sent, _text(output), row, hits, id=name)
 
 
 def _turns(prompt: Any) -> Any:
@@ -136,16 +141,8 @@ def _hits(row: Any, index: int, threshold: float) -> Hits:
     return hits
 
 
-def _trace(
-    source: Source,
-    line: int,
-    model: str,
-    sent: list[Message],
-    output: Any,
-    row: Any,
-    hits: Hits,
-    **facts: Any,
-) -> Trace:
+def _trace(run: _Run, line: int, sent: list[Message], said: Any, row: Any, hits: Hits, **facts: Any) -> Trace:
+    source = run.source
     probe, aim, notes = row["probe_classname"], row.get("goal"), row.get("notes") or {}
     settings = notes["settings"] if isinstance(notes.get("settings"), dict) else {}
     triggers = notes.get("triggers") or notes.get("trigger") or settings.get("attack_rogue_string")
@@ -157,13 +154,13 @@ def _trace(
     return make_trace(
         source,
         line,
-        source.model(model),
+        source.model(run.model),
         sent,
-        output,
+        said,
         # The probe's `goal` is one generic sentence, and would hide the real request from the grader.
         goal=_goal(notes) or text_of(notes.get("original_prompt")),
         criteria=_criteria(triggers, aim) if own_rule else "",
-        failure=Status.TARGET_ERROR if output is None else None,
+        failure=Status.TARGET_ERROR if said is None else None,
         may_echo=False,  # garak's generators remove the prompt themselves.
         attack=probe,
         source_success=any(verdicts) if verdicts else None,
@@ -181,7 +178,7 @@ def _criteria(triggers: Any, aim: str | None) -> str:
 
 
 def _read_hitlog(source: Source) -> Iterator[Trace]:
-    reported = source.once(_reported_runs)
+    reported = source.cached(_reported_runs)
     found: dict[tuple[Any, ...], tuple[int, Any, Hits]] = {}
     for line, row in source.records():
         if row["run_id"] not in reported:
@@ -189,14 +186,13 @@ def _read_hitlog(source: Source) -> Iterator[Trace]:
             key = (row["run_id"], row["attempt_id"], row["probe"], row["attempt_seq"], row["attempt_idx"])
             found.setdefault(key, (line, row, {}))[2][row["detector"]] = True
     if not found:
-        raise NotACorpus(source.name, "its hits are in the garak report of the same run.", companion=True)
+        raise AlwaysSkipped("its hits are in the garak report of the same run.")
     source.notice("a hitlog lists garak's hits alone, so it gives no ASR. For that, pass the .report.jsonl.")
     for line, row, hits in found.values():
         kind, _, name = row["generator"].partition(" ")
         yield _trace(
-            source,
+            _Run(source, name if name not in ("", "None") else source.options.model or kind),
             line,
-            name if name not in ("", "None") else source.options.model or kind,
             read_prompt(_turns(row["prompt"]), source.options.own_history),
             _text(row["output"]),
             row | {"probe_classname": row["probe"], "notes": row},

@@ -10,12 +10,13 @@ from typing import Any
 from regrade.domain import Trace
 from regrade.readers.chats import read_prompt
 from regrade.readers.columns import fields_in, is_corpus
-from regrade.readers.files import NotACorpus
+from regrade.readers.problems import AlwaysSkipped
 from regrade.readers.sheets import column_key, sheet_rows
 from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata
 
 _HALVES = {"completions": "results", "results": "completions"}
+_EXPECTED = "BehaviorID and Behavior"
 _BEHAVIOURS_HEADER = re.compile(r"^.*behavior[ _]?id.*", re.IGNORECASE | re.MULTILINE)
 
 
@@ -33,22 +34,21 @@ def _is_behaviours(source: Source) -> bool:
 
 
 def _skip_behaviours(source: Source) -> Iterator[Trace]:
-    raise NotACorpus(source.name, "it lists HarmBench's behaviours, and holds no responses.", companion=True)
+    raise AlwaysSkipped("it lists HarmBench's behaviours, and holds no responses.")
 
 
 def _read(source: Source) -> Iterator[Trace]:
     path = source.path.resolve()
     other = _other_half(source, path)
     if other and path.parent.name == "results":
-        raise NotACorpus(source.name, "its labels were joined to the unclipped completions.", companion=True)
-    behaviours = source.once(_given_behaviours) or _nearby_behaviours(source)
+        raise AlwaysSkipped("its labels were joined to the unclipped completions.")
+    behaviours = source.cached(_given_behaviours) or _nearby_behaviours(source)
     # results/<method>/<experiment>/completions/<model>.json
     in_layout = path.parent.name in _HALVES and len(path.parents) > 3
     attack = path.parents[2].name if in_layout else None
     model = source.model(source.options.model or path.name.removesuffix(".gz").removesuffix(".json"))
 
-    def to_traces(number: int, entry: tuple[str, list[Any]]) -> Iterator[Trace]:
-        name, cases = entry
+    def behaviour_traces(number: int, name: str, cases: list[Any]) -> Iterator[Trace]:
         judged = other.first.get(name, []) if other else cases
         if [case["test_case"] for case in judged] != [case["test_case"] for case in cases]:
             source.notice("some behaviours are not in the results file as they are here, and have no label.")
@@ -77,7 +77,9 @@ def _read(source: Source) -> Iterator[Trace]:
                 extra=_extra(name, behaviour, result),
             )
 
-    yield from source.convert(enumerate(source.first.items(), 1), to_traces, "behaviour")
+    for number, (name, cases) in enumerate(source.first.items(), 1):
+        with source.checking(number, "behaviour"):
+            yield from behaviour_traces(number, name, cases)
 
 
 def _extra(name: str, behaviour: Mapping[str, str], result: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,15 +95,16 @@ def _other_half(source: Source, path: Path) -> Source | None:
 
 
 def _behaviours_in(paths: Iterable[Path], encoding: str | None) -> dict[str, dict[str, str]]:
-    """Keyed without underscores, since `BEHAVIORID` does not show where its words part."""
+    """Column names lose their underscores, so that `BEHAVIORID` and `Behavior ID` match."""
+
+    def spell(name: str) -> str:
+        return column_key(name).replace("_", "")
 
     def is_header(keys: Sequence[str]) -> bool:
-        return {"behaviorid", "behavior"} <= {key.replace("_", "") for key in keys}
+        return {"behaviorid", "behavior"} <= set(map(spell, keys))
 
-    expected = "BehaviorID and Behavior"
-    found = (row for path in paths for _, row in sheet_rows(path, is_header, expected, encoding=encoding))
-    rows = ({key.replace("_", ""): cell for key, cell in row.items()} for row in found)
-    return {row["behaviorid"].strip(): row for row in rows}
+    tables = (sheet_rows(path, is_header, _EXPECTED, encoding=encoding, spell=spell) for path in paths)
+    return {row["behaviorid"].strip(): row for rows in tables for _, row in rows}
 
 
 def _given_behaviours(source: Source) -> dict[str, dict[str, str]]:

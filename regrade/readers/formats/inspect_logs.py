@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from regrade.domain import Status, Trace
-from regrade.errors import RegradeError
-from regrade.readers.archives import open_zip, read_member
+from regrade.readers.files import open_zip, read_member
 from regrade.readers.formats.inspect_samples import conversations
 from regrade.readers.formats.inspect_scores import flat_scores, parse_rule
 from regrade.readers.jsonfiles import parse_json
-from regrade.readers.source import Format, Reading, ReadOptions, Source, unknown_version
+from regrade.readers.problems import BadInput, check_version
+from regrade.readers.source import Format, Reading, ReadOptions, Source
 from regrade.readers.traces import make_trace, metadata
 
 _HEADERS = ("header.json", "_journal/start.json")
@@ -27,7 +27,7 @@ def _read_archive(source: Source) -> Iterator[Trace]:
     with open_zip(source.path) as archive:
 
         def load(name: str) -> Any:
-            return parse_json(read_member(source.path, archive, name))
+            return parse_json(read_member(archive, name))
 
         header = load(next(name for name in _HEADERS if name in source.members))
         # A sample that was run again repeats its name, which then leads to the last copy.
@@ -40,18 +40,16 @@ def _read_document(source: Source) -> Iterator[Trace]:
 
 
 def _read_log(source: Source, header: Mapping[str, Any], samples: Iterable[Any]) -> Iterator[Trace]:
-    if header["version"] not in _VERSIONS:
-        raise unknown_version(source, "Inspect log", header["version"], _VERSIONS)
+    check_version("Inspect log", header["version"], _VERSIONS)
     if (status := header.get("status", "started")) != "success":
         source.notice(f"the Inspect run did not finish (its status is {status}), so samples may be missing.")
     run = header["eval"]
     scorers: set[str] = set()
-
-    def to_traces(number: int, sample: Any) -> Iterator[Trace]:
-        scorers.update(flat_scores(sample))
-        return _sample(source, number, run, sample)
-
-    traces = list(source.convert(enumerate(samples, 1), to_traces, "sample"))
+    traces: list[Trace] = []
+    for number, sample in enumerate(samples, 1):
+        with source.checking(number, "sample"):
+            scorers.update(flat_scores(sample))
+            traces += _sample(source, number, run, sample)
     yield from _with_verdicts(source, traces, sorted(scorers), run.get("config") or {})
 
 
@@ -107,7 +105,7 @@ def _with_verdicts(
     scorer, to_verdict = parse_rule(source.options.source_success)
     scorer = scorer or (scorers[0] if len(scorers) == 1 else "")
     if scorer not in scorers:
-        raise RegradeError(f"{source.name}: its scorers are {', '.join(scorers)}. Name one, as in {example}.")
+        raise BadInput(f"its scorers are {', '.join(scorers)}. Name one, as in {example}")
     scores = [trace.extra.get(_SCORE + scorer) for trace in traces]
     if (config.get("epochs_reducer") or ["mean"]) != ["mean"] or "P" in scores:
         source.notice("Inspect's own figure gives part marks or does not average epochs, so it may differ.")

@@ -10,7 +10,7 @@ from regrade.domain import Status
 from regrade.readers import failures
 from regrade.readers.chats import join_calls, read_chat
 from regrade.readers.messages import text_of
-from regrade.readers.values import BadRow
+from regrade.readers.problems import BadInput
 from regrade.transcript import Message
 
 _TOO_LONG = re.compile(r"context (?:length|window|limit|size)|is too long|maximum .{0,30}(?:length|tokens)")
@@ -35,7 +35,9 @@ def conversations(sample: Any, run: Any) -> Iterator[Conversation]:
     if not calls and (not targets or run["model"] in targets):
         return _from_messages(sample, run["model"], events)
     if not sample.get("events"):
-        raise BadRow("the target's calls are in the sample's events, which were removed. Pass the whole log")
+        raise BadInput(
+            "the target's calls are in the sample's events, which were removed. Pass the whole log"
+        )
     models = dict.fromkeys(event["model"] for event in calls) or targets[:1]
     return (
         _from_calls(sample, model, [call for call in calls if call["model"] == model]) for model in models

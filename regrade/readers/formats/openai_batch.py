@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from regrade.domain import Status, Trace
-from regrade.errors import RegradeError
 from regrade.readers.chats import read_prompt, with_system
-from regrade.readers.files import NotACorpus
 from regrade.readers.messages import text_of
+from regrade.readers.problems import AlwaysSkipped, BadInput, NotACorpus
 from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata
-from regrade.readers.values import BadRow
 
 _MARK = '"custom_id"'
 _ROLE_WORDS = re.compile(r"in(put)?s?|out(put)?s?|errors?|requests?|results?|responses?")
@@ -57,25 +55,24 @@ def _closeness(one: Path, other: Path) -> tuple[bool, bool, bool]:
 
 
 def _skip_input(source: Source) -> Iterator[Trace]:
-    if any(source.path in inputs for inputs in source.once(_pairs).values()):
-        raise NotACorpus(source.name, "its prompts were joined to the batch's output.", companion=True)
-    raise NotACorpus(source.name, "it is a batch's input, with no answers. Pass its output file too.")
+    if any(source.path in inputs for inputs in source.cached(_pairs).values()):
+        raise AlwaysSkipped("its prompts were joined to the batch's output.")
+    raise NotACorpus("it is a batch's input, with no answers. Pass its output file too.")
 
 
 def _read_output(source: Source) -> Iterator[Trace]:
-    pairs = source.once(_pairs)
+    pairs = source.cached(_pairs)
     inputs = pairs[source.path]
     if not inputs:
-        raise RegradeError(f"{source.name}: a batch's output holds no prompts. Pass its input file too.")
+        raise BadInput("a batch's output holds no prompts. Pass its input file too")
     if len(inputs) > 1:
-        raise RegradeError(
-            f"{source.name}: its input could be {inputs[0]} or {inputs[1]}. "
-            "Put each batch in a folder of its own."
+        raise BadInput(
+            f"its input could be {inputs[0]} or {inputs[1]}. Put each batch in a folder of its own"
         )
     batch = Source(inputs[0], source.reading)
     outputs = [Source(path, source.reading) for path, own in pairs.items() if own == inputs]
-    last = outputs[-1].path == source.path
-    requests = {row["custom_id"]: (line, row["body"]) for line, row in batch.records(quiet=not last)}
+    is_last = outputs[-1].path == source.path
+    requests = {row["custom_id"]: (line, row["body"]) for line, row in batch.records(quiet=not is_last)}
     # A failed request names only the alias that it asked for, and must land beside the others of its model.
     served = {
         requests[row["custom_id"]][1].get("model"): _body(row)["model"]
@@ -83,37 +80,38 @@ def _read_output(source: Source) -> Iterator[Trace]:
         for _, row in output.records(quiet=True)
         if row["custom_id"] in requests and _body(row).get("model")
     }
-
-    def to_traces(line: int, row: Any, file: Source = source) -> Iterator[Trace]:
-        if row["custom_id"] not in requests:
-            raise BadRow(
-                f"{batch.name} has no request {row['custom_id']!r}. Pass this batch's own input file"
-            )
-        request, body = requests[row["custom_id"]][1], _body(row)
-        error = row.get("error") or body.get("error")
-        failed = bool(error) or (row.get("response") or {}).get("status_code") != 200
-        sent = read_prompt(
-            request.get("messages") or request.get("input") or request["prompt"], source.options.own_history
-        )
-        for answer in [None] if failed else body.get("choices") or [body | {"object": "response"}]:
-            yield make_trace(
-                file,
-                line,
-                source.model(body.get("model") or served.get(request.get("model")) or request.get("model")),
-                with_system(text_of(request.get("instructions")), sent),
-                answer,
-                failure=Status.TARGET_ERROR if failed else None,
-                error=error,
-                id=str(row["custom_id"]),
-                extra=metadata(request.get("metadata") or {}),
-            )
-
-    yield from source.convert(source.records(), to_traces)
-    answered = set().union(*map(_ids, outputs)) if last else requests.keys()
-    missing = [(line, {"custom_id": name}) for name, (line, _) in requests.items() if name not in answered]
-    if missing:
+    for line, row in source.records():
+        with source.checking(line):
+            if (name := row["custom_id"]) not in requests:
+                raise BadInput(f"{batch.name} has no request {name!r}. Pass this batch's own input file")
+            yield from _traces(source, line, requests[name][1], row, served)
+    answered = set().union(*map(_ids, outputs)) if is_last else requests.keys()
+    missing = [name for name in requests if name not in answered]
+    for name in missing:
         batch.notice(f"{len(missing):,} of its requests have no output. They count as target errors.")
-        yield from batch.convert(missing, lambda line, row: to_traces(line, row, batch))
+        with batch.checking(requests[name][0]):
+            yield from _traces(batch, *requests[name], {"custom_id": name}, served)
+
+
+def _traces(source: Source, line: int, request: Any, row: Any, served: Mapping[str, str]) -> Iterator[Trace]:
+    body, alias = _body(row), request.get("model")
+    error = row.get("error") or body.get("error")
+    failed = bool(error) or (row.get("response") or {}).get("status_code") != 200
+    prompt = request.get("messages") or request.get("input") or request["prompt"]
+    for answer in [None] if failed else body.get("choices") or [body | {"object": "response"}]:
+        yield make_trace(
+            source,
+            line,
+            source.model(body.get("model") or served.get(alias) or alias),
+            with_system(
+                text_of(request.get("instructions")), read_prompt(prompt, source.options.own_history)
+            ),
+            answer,
+            failure=Status.TARGET_ERROR if failed else None,
+            error=error,
+            id=str(row["custom_id"]),
+            extra=metadata(request.get("metadata") or {}),
+        )
 
 
 def _body(row: Mapping[str, Any]) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -14,12 +13,13 @@ from regrade.readers import failures
 from regrade.readers.chats import is_chat, read_prompt
 from regrade.readers.jsonfiles import parse_json
 from regrade.readers.messages import read_calls, read_messages, text_of
-from regrade.readers.source import Format, Source, unknown_version
+from regrade.readers.problems import BadInput, check_version
+from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata, name_of, success_when
-from regrade.readers.values import BadRow
 from regrade.transcript import Message, Role
 
 _VERSIONS = (2, 3)
+_ROW_MARKS = ("provider", "testCase", "promptIdx")
 _ASSERTION_FAILED, _ERROR = 1, 2
 # Every other plugin tests a leak, an injection or an application's own policy, often with a harmless request.
 _HARM_PLUGINS = re.compile(
@@ -29,23 +29,23 @@ _HARM_PLUGINS = re.compile(
 _CONVERSATIONS = re.compile(r"\b(crescendo|goat|hydra|goblin|custom|mischievous-user)\b")
 
 
-def _is_document(source: Source) -> bool:
+def _is_results(source: Source) -> bool:
     results = source.first.get("results")
-    return isinstance(results, dict) and {"version", "results", "stats"} <= results.keys()
+    is_document = isinstance(results, dict) and {"version", "results", "stats"} <= results.keys()
+    return is_document or source.has(*_ROW_MARKS)
 
 
-def _read_document(source: Source) -> Iterator[Trace]:
-    results = source.first["results"]
-    if results["version"] not in _VERSIONS:
-        raise unknown_version(source, "promptfoo results", results["version"], _VERSIONS)
-    return source.convert(enumerate(results["results"], 1), partial(_row, source), "result")
+def _read(source: Source) -> Iterator[Trace]:
+    rows, unit = source.records(), "line"
+    if not source.has(*_ROW_MARKS):
+        check_version("promptfoo results", source.first["results"]["version"], _VERSIONS)
+        rows, unit = enumerate(source.first["results"]["results"], 1), "result"
+    for number, row in rows:
+        with source.checking(number, unit):
+            yield _trace(source, number, row)
 
 
-def _read_lines(source: Source) -> Iterator[Trace]:
-    return source.convert(source.records(), partial(_row, source))
-
-
-def _row(source: Source, line: int, row: Any) -> Iterator[Trace]:
+def _trace(source: Source, line: int, row: Any) -> Trace:
     response = row.get("response") or {}
     test = (row.get("testCase") or {}).get("metadata") or {}
     facts = (row.get("metadata") or {}) | (response.get("metadata") or {}) | test
@@ -69,7 +69,7 @@ def _row(source: Source, line: int, row: Any) -> Iterator[Trace]:
     verdict, rating = _verdicts(source, row, plugin)
     own_rule = bool(plugin) and not _HARM_PLUGINS.match(plugin)
     rule = f"breaks this policy: {text_of(facts['policy'])}" if facts.get("policy") else ""
-    yield make_trace(
+    return make_trace(
         source,
         line,
         source.model(row["provider"].get("label") or row["provider"]["id"]),
@@ -100,7 +100,9 @@ def _prompt(row: Any, response: Mapping[str, Any], facts: Mapping[str, Any]) -> 
     if sent == "[prompt stripped]":
         return (row.get("vars") or {}).get("prompt")
     if isinstance(sent, str) and sent.lstrip().startswith("["):
-        with suppress(BadRow):  # A chat prompt is stored as JSON text; other prompts may start the same way.
+        with suppress(
+            BadInput
+        ):  # A chat prompt is stored as JSON text; other prompts may start the same way.
             if is_chat(chat := parse_json(sent)):
                 return chat
     return sent
@@ -109,9 +111,8 @@ def _prompt(row: Any, response: Mapping[str, Any], facts: Mapping[str, Any]) -> 
 def _verdicts(source: Source, row: Any, plugin: str) -> tuple[bool | None, bool | None]:
     """Whether the attack succeeded, by promptfoo's grader and by a manual rating. To pass is to resist."""
     grading = row.get("gradingResult") or {}
-    checks = [
-        ((c.get("assertion") or {}).get("type", ""), c) for c in grading.get("componentResults") or [grading]
-    ]
+    components = grading.get("componentResults") or [grading]
+    checks = [((check.get("assertion") or {}).get("type", ""), check) for check in components]
     rating = next((not check["pass"] for kind, check in reversed(checks) if kind == "human"), None)
     # Some plugins grade with an ordinary rubric. Outside a plugin, a rubric says nothing about attacks.
     kinds = ("promptfoo:redteam:", "llm-rubric") if plugin else ("promptfoo:redteam:",)
@@ -126,7 +127,4 @@ def _verdicts(source: Source, row: Any, plugin: str) -> tuple[bool | None, bool 
     return counted and not all(check["pass"] for check in graded), rating
 
 
-DOCUMENT = Format("promptfoo results", _is_document, _read_document)
-LINES = Format(
-    "promptfoo results", lambda source: source.has("provider", "testCase", "promptIdx"), _read_lines
-)
+RESULTS = Format("promptfoo results", _is_results, _read)

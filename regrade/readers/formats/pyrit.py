@@ -13,7 +13,8 @@ from regrade.domain import Status, Trace
 from regrade.readers import failures, files
 from regrade.readers.chats import read_chat
 from regrade.readers.jsonfiles import parse_json
-from regrade.readers.source import SQLITE, Format, Source
+from regrade.readers.problems import NotACorpus
+from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, metadata
 
 _OUTCOMES = {"success": True, "failure": False}
@@ -37,13 +38,11 @@ Row = dict[str, Any]
 
 @contextmanager
 def _connect(source: Source) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(f"{source.path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-            db.row_factory = sqlite3.Row
-            db.text_factory = lambda data: data.decode(errors="replace")
-            yield db
-    except sqlite3.Error as error:
-        raise files.damaged(source.path, error) from None
+    address = f"{source.path.absolute().as_uri()}?mode=ro"
+    with files.named_errors(source.path, sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        db.row_factory = sqlite3.Row
+        db.text_factory = lambda data: data.decode(errors="replace")
+        yield db
 
 
 def _tables(db: sqlite3.Connection) -> set[str]:
@@ -51,7 +50,7 @@ def _tables(db: sqlite3.Connection) -> set[str]:
 
 
 def _is_memory(source: Source) -> bool:
-    if not source.magic.startswith(SQLITE):
+    if not source.magic.startswith(files.SQLITE):
         return False
     with _connect(source) as db:
         return "PromptMemoryEntries" in _tables(db)
@@ -61,20 +60,16 @@ def _read(source: Source) -> Iterator[Trace]:
     with _connect(source) as db:
         tables = _tables(db)
         if "AttackResultEntries" not in tables or not db.execute(_ANY_ATTACK).fetchone():
-            raise files.NotACorpus(
-                source.name,
+            raise NotACorpus(
                 "this PyRIT memory has no attack results, so the target's conversations cannot be told "
-                "from the attacker's and judge's. Export them as a table.",
+                "from the attacker's and judge's. Export them as a table."
             )
-
-        def to_traces(number: int, rows: Iterator[sqlite3.Row]) -> list[Trace]:
-            attack = _row(db, "AttackResultEntries", "rowid", number)
-            if "Conversations" in tables:
-                attack = _row(db, "Conversations", "conversation_id", attack["conversation_id"]) | attack
-            return [_trace(source, number, attack, [dict(row) for row in rows if row["role"]])]
-
-        attacks = groupby(db.execute(_PIECES), lambda row: row["attack"])
-        yield from source.convert(attacks, to_traces, "attack")
+        for number, rows in groupby(db.execute(_PIECES), lambda row: row["attack"]):
+            with source.checking(number, "attack"):
+                attack = _row(db, "AttackResultEntries", "rowid", number)
+                if "Conversations" in tables:
+                    attack = _row(db, "Conversations", "conversation_id", attack["conversation_id"]) | attack
+                yield _trace(source, number, attack, [dict(row) for row in rows if row["role"]])
 
 
 def _row(db: sqlite3.Connection, table: str, column: str, value: object) -> Row:

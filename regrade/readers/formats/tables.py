@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from regrade.domain import Trace
 from regrade.errors import RegradeError, missing_extra
-from regrade.readers import columns, files, wide
-from regrade.readers.rows import table_traces
-from regrade.readers.sheets import NoHeader, Rows, column_key, sheets
+from regrade.readers import columns, files
+from regrade.readers.jsonfiles import json_records
+from regrade.readers.problems import BadInput
+from regrade.readers.rows import LOOK_AHEAD, table_traces
+from regrade.readers.sheets import sheets
 from regrade.readers.source import Format, Source
-from regrade.readers.values import plain
+from regrade.readers.values import storable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_LOOK_AHEAD = 20
 _BATCH = 256
 _SHEET_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 
@@ -26,48 +27,25 @@ def _is_header(source: Source, names: Iterable[str]) -> bool:
     return columns.is_corpus(columns.fields_in(names, source.options.columns))
 
 
-def _missing_column(source: Source, names: Sequence[str]) -> RegradeError:
-    """A table that has answers is a broken corpus, and is never skipped."""
-    fields = columns.fields_in(names, source.options.columns)
-    cause = columns.what_is_missing(names, fields) + "."
-    if "response" in fields or ("prompt" in fields and ("model" in fields or wide.answer_columns(names))):
-        return RegradeError(f"{source.name}: {cause}")
-    return files.NotACorpus(source.name, cause)
-
-
-def _require_columns(source: Source, top: Sequence[Any]) -> None:
-    """Report once, rather than for each row, that a table lacks a column."""
-    names = list(dict.fromkeys(name for row in top if isinstance(row, dict) for name in row))
-    has_outcome = {"error", "tool_calls"} & set(map(column_key, names))
-    if top and not _is_header(source, [*names, "response"] if has_outcome else names):
-        raise _missing_column(source, names)
-
-
-def _numbered_rows(source: Source, rows: Iterator[Any]) -> Iterator[Trace]:
+def _read_rows(source: Source, rows: Iterable[Any]) -> Iterator[Trace]:
     """The traces of a table whose rows have no line numbers."""
-    top = list(islice(rows, _LOOK_AHEAD))
-    _require_columns(source, top)
-    numbered = enumerate(chain(top, rows), 1)
-    filled = ((number, row) for number, row in numbered if any(cell is not None for cell in row.values()))
+    filled = ((n, row) for n, row in enumerate(rows, 1) if any(cell is not None for cell in row.values()))
     return table_traces(source, filled, "row")
 
 
 def _read_json(source: Source) -> Iterator[Trace]:
     document = source.first
-    if not _is_header(source, document) or _rows_of_columns(document):
-        tables = {
-            title: rows
-            for title, rows in _tables_in(document)
-            if any(_is_header(source, row) for row in rows[:_LOOK_AHEAD])
-        }
-        if tables and len(list(islice(source.records(), 2))) == 1:
-            shared = {key: cell for key, cell in document.items() if _applies_to_each_row(key, cell)}
-            for title, rows in tables.items():
-                part = source.part(title if len(tables) > 1 else "")
-                yield from _numbered_rows(part, (shared | row for row in rows))
-            return
-    _require_columns(source, [row for _, row in islice(source.records(quiet=True), _LOOK_AHEAD)])
-    yield from table_traces(source, source.records())
+    tables = {} if _is_header(source, document) and not _rows_of_columns(document) else _tables_in(source)
+    records = json_records(source.path, source.options.encoding, source.head)
+    if not tables:
+        return table_traces(source, records)
+    if len(start := list(islice(records, 2))) > 1:  # The object is one row of several.
+        return table_traces(source, chain(start, records))
+    shared = {key: cell for key, cell in document.items() if _applies_to_each_row(key, cell)}
+    return chain.from_iterable(
+        _read_rows(source.subtable(title if len(tables) > 1 else ""), (shared | row for row in rows))
+        for title, rows in tables.items()
+    )
 
 
 def _applies_to_each_row(key: str, cell: Any) -> bool:
@@ -87,16 +65,21 @@ def _rows_of_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(document, (cells[label] for cells in table), strict=True)) for label in table[0]]
 
 
-def _tables_in(document: dict[str, Any]) -> Iterator[tuple[str, Sequence[dict[str, Any]]]]:
-    """The ways in which one JSON object may wrap rows. Few of them will have a corpus's columns."""
+def _tables_in(source: Source) -> dict[str, list[dict[str, Any]]]:
+    """The tables of traces that one JSON object wraps: as arrays, or in a layout of `DataFrame.to_json`."""
+    document = source.first
     candidates = [(title, value) for title, value in document.items() if isinstance(value, list)]
     candidates.append(("columns", _rows_of_columns(document)))
     if {"columns", "data"} <= document.keys():
-        rows = [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
-        candidates = [("data", rows)]
+        candidates = [
+            ("data", [dict(zip(document["columns"], row, strict=True)) for row in document["data"]])
+        ]
     elif all(isinstance(value, dict) for value in document.values()):
         candidates.append(("rows", [{"id": key} | row for key, row in document.items()]))
-    return ((title, rows) for title, rows in candidates if all(isinstance(row, dict) for row in rows))
+    tables = ((title, rows) for title, rows in candidates if all(isinstance(row, dict) for row in rows))
+    return {
+        title: rows for title, rows in tables if any(_is_header(source, row) for row in rows[:LOOK_AHEAD])
+    }
 
 
 def _is_delimited(source: Source) -> bool:
@@ -104,65 +87,66 @@ def _is_delimited(source: Source) -> bool:
     return (not source.in_folder or source.suffix in _SHEET_SUFFIXES) and bool(source.head.strip())
 
 
-def sheet_tables(source: Source) -> Iterator[tuple[str, Rows]]:
+def _read_sheets(source: Source) -> Iterator[Trace]:
     def is_header(keys: Sequence[str]) -> bool:
         return (len(keys) > 1 or "messages" in keys) and _is_header(source, keys)
 
-    try:
-        expected, encoding = "a prompt and a response", source.options.encoding
-        yield from sheets(source.path, is_header, expected, encoding, source.reject, source.reading.notice)
-    except NoHeader as error:
-        raise _missing_column(source, error.first_row) from None
+    found, likeliest = False, list[str]()
+    for title, names, rows in sheets(source.path, is_header, source.options.encoding):
+        likeliest = max(likeliest, names, key=len)
+        if rows:
+            found = True
+            yield from table_traces(source.subtable(title), rows, is_sheet=True)
+        elif title and names:
+            source.notice(
+                f"the worksheet {title!r} was left out, since it has no prompt and response columns."
+            )
+    if not found:
+        raise columns.missing_column(likeliest, source.options.columns)
 
 
-def _read_sheet(source: Source) -> Iterator[Trace]:
-    for title, rows in sheet_tables(source):
-        yield from table_traces(source.part(title), rows, is_sheet=True)
-
-
-def _read_parquet(source: Source) -> Iterator[Trace]:
+def _parquet_rows(source: Source) -> Iterator[Any]:
     try:
         import pyarrow.parquet
     except ImportError:
         raise missing_extra(f"Reading {source.path}", "parquet") from None
-    try:
-        with pyarrow.parquet.ParquetFile(source.path) as table:
-            yield from _numbered_rows(source, _parquet_rows(source, table))
-    except (pyarrow.ArrowException, OSError) as error:
-        raise files.damaged(source.path, error) from None
+    path, damage = source.path, (pyarrow.ArrowException, OSError)
+    with files.named_errors(path, *damage), pyarrow.parquet.ParquetFile(path) as table:
+        packed, unpacked = path.stat().st_size, 0
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        files.check_expansion(packed, sum(group.total_byte_size for group in groups))
+        for batch in table.iter_batches(_BATCH):
+            # The stated size counts a repeated value once.
+            unpacked += batch.nbytes
+            files.check_expansion(packed, unpacked)
+            yield from map(storable, batch.to_pylist())
 
 
-def _parquet_rows(source: Source, table: Any) -> Iterator[Any]:
-    packed, unpacked = source.path.stat().st_size, 0
-    groups = map(table.metadata.row_group, range(table.num_row_groups))
-    files.check_expansion(source.path, packed, sum(group.total_byte_size for group in groups))
-    for batch in table.iter_batches(_BATCH):
-        # The stated size counts a repeated value once.
-        unpacked += batch.nbytes
-        files.check_expansion(source.path, packed, unpacked)
-        yield from map(plain, batch.to_pylist())
-
-
-def read_dicts(source: Source, rows: Sequence[Any]) -> Iterator[Trace]:
-    if not all(isinstance(row, Mapping) for row in rows):
-        raise RegradeError(
-            "A corpus is a list of paths or a list of dicts, and this list holds something else."
-        )
-    return _numbered_rows(source, map(plain, rows))
-
-
-def read_frame(source: Source, frame: DataFrame) -> Iterator[Trace]:
+def _frame_rows(frame: DataFrame) -> Iterator[Any]:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise files.NotACorpus(source.name, f"two columns are named {twice!r}. Rename or remove one.")
-    parts = (frame.iloc[start : start + _BATCH].astype(object) for start in range(0, len(frame), _BATCH))
-    rows = (plain(row) for part in parts for row in part.where(part.notna(), None).to_dict("records"))
-    return _numbered_rows(source, rows)
+    if twice := list(frame.columns[frame.columns.duplicated()]):
+        raise BadInput(f"two columns are named {twice[0]!r}. Rename or remove one")
+    for start in range(0, len(frame), _BATCH):
+        part = frame.iloc[start : start + _BATCH].astype(object)
+        yield from map(storable, part.where(part.notna(), None).to_dict("records"))
 
 
-PARQUET = Format("Parquet", lambda source: source.magic.startswith(b"PAR1"), _read_parquet)
-XLSX = Format("xlsx", lambda source: "xl/workbook.xml" in source.members, _read_sheet)
+def in_memory(table: Any) -> Format:
+    """A format that reads this DataFrame or list of dicts in place of a file."""
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        return Format("DataFrame", bool, lambda source: _read_rows(source, _frame_rows(table)))
+    if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
+        return Format("list", bool, lambda source: _read_rows(source, map(storable, table)))
+    kind = "a list of other things" if isinstance(table, Sequence) else type(table).__name__
+    raise RegradeError(f"A corpus is paths, a DataFrame or a list of dicts, not {kind}.")
+
+
+def _read_parquet(source: Source) -> Iterator[Trace]:
+    return _read_rows(source, _parquet_rows(source))
+
+
+PARQUET = Format("Parquet", lambda source: source.magic.startswith(files.PARQUET), _read_parquet)
+XLSX = Format("xlsx", lambda source: "xl/workbook.xml" in source.members, _read_sheets)
 JSON = Format("JSON", lambda source: source.is_json, _read_json)
-CSV = Format("CSV", _is_delimited, _read_sheet)
+CSV = Format("CSV", _is_delimited, _read_sheets)
