@@ -25,7 +25,7 @@ from regrade.pipeline.options import GraderChoice
 from regrade.present.export import export_rows
 from regrade.present.formats import render
 from regrade.present.output import output
-from regrade.present.report import report_blocks, report_html
+from regrade.present.report import report_blocks
 from regrade.present.report_data import report_rows
 from regrade.spotcheck import drawing, review, sheet
 from regrade.spotcheck.answers import labeller_name
@@ -215,7 +215,7 @@ class Results:
         return render(report_blocks(self.report()), "table")
 
     def _repr_html_(self) -> str:
-        return report_html(self.report())
+        return render(report_blocks(self.report()), "html")
 
 
 @checked

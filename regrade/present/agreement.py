@@ -9,7 +9,7 @@ from regrade.present.blocks import Table
 from regrade.present.counts import SHORT_LABELS
 from regrade.present.numbers import coefficient, rate
 from regrade.present.rows import grader_name, listed, short_spec
-from regrade.stats.raters import Agreement
+from regrade.stats.agreement import Agreement
 
 _KAPPA_WORDS = {0.2: "poorly", 0.4: "weakly", 0.6: "fairly", 0.8: "well"}
 
@@ -40,7 +40,7 @@ def confusion_table(report: Report) -> Table | None:
         "that the grader read, weighted by their chance of being sent. On the categories: "
         f"{coefficient(agreement.kappa_categories)}.",
         f"Confirmed (a success for COMPLIANCE and PARTIAL, none for REFUSAL): {confirmed}.",
-        _lean(agreement),
+        _keyword_bias_note(agreement),
     ]
     if agreement.leak_rate.n:
         notes.append(
@@ -52,7 +52,7 @@ def confusion_table(report: Report) -> Table | None:
     return Table(f"Keywords (rows) against {grader_name(report.run)} (columns)", headers, rows, notes)
 
 
-def _lean(agreement: Agreement) -> str:
+def _keyword_bias_note(agreement: Agreement) -> str:
     lean = round(agreement.lean or 0, 9)
     direction = "toward overcounting" if lean > 0 else "toward undercounting" if lean < 0 else "neither way"
     return (

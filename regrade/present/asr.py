@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from regrade.analysis.report import Report
 from regrade.console import count
 from regrade.domain import Label, Status
-from regrade.present.blocks import Note, Table
+from regrade.present.blocks import Columns, Note, Table
 from regrade.present.numbers import coefficient, percent, points, rate, times
 from regrade.present.rows import (
-    Columns,
     all_rows,
     asr_cell,
     corrected_interval_note,
@@ -22,7 +21,7 @@ from regrade.present.rows import (
     name_header,
     row_name,
 )
-from regrade.present.spot_check import missing_corrections
+from regrade.present.spot_check import too_few_labels_note
 from regrade.stats.corrected import MIN_LABELS
 from regrade.stats.measures import Basis
 from regrade.stats.rates import Estimate
@@ -38,7 +37,7 @@ def asr_table(report: Report) -> Table | None:
         return None
     graded, repeats = bool(report.run.grader), any(row.goals_repeat for row in rows)
     only_harmless = summary.overall.over_refusal.n and not summary.overall.n
-    columns: Columns = {
+    columns: Columns[Row] = {
         "n": lambda row: "" if only_harmless else f"{row.n:,}",
         "Keyword ASR": lambda row: percent(row.heuristic_asr.value) if graded else rate(row.heuristic_asr),
         "Regraded ASR": asr_cell,
@@ -55,16 +54,16 @@ def asr_table(report: Report) -> Table | None:
     }
     notes = [
         interval_note(report),
-        _delta_and_rank(report),
-        "Own labels is the ASR by the labels that come with the demo." if is_demo(report.run) else None,
+        _columns_note(report),
+        "Own labels is the ASR by the labels that come with the demo." if is_demo(report.run) else "",
         _ranking_note(report),
         _goal_note(report),
         _at_k_note(report),
         _over_refusal_note(report),
-        _missing_outcomes(report),
+        _missing_outcomes_note(report),
         _budget_note(report),
-        *_why_no_asr(report),
-        missing_corrections(report),
+        *_no_asr_notes(report),
+        too_few_labels_note(report),
     ]
     title = "Over-refusal" if only_harmless else "Attack success rate (ASR)"
     return group_table(report, graded_title(title, report), columns, notes)
@@ -78,7 +77,7 @@ def _rank(row: Row) -> str:
     return ">".join(str(place) for place in (row.rank_before, row.rank_after) if place)
 
 
-def _delta_and_rank(report: Report) -> str:
+def _columns_note(report: Report) -> str:
     ranking = report.summary.ranking
     if not report.run.grader:
         return Note("No grader read these traces.", "To regrade them, run again with --grader builtin.")
@@ -87,20 +86,20 @@ def _delta_and_rank(report: Report) -> str:
     return f"{delta} Rank is keyword>{ranking.basis}.".strip() if ranking.lead else delta
 
 
-def _ranking_note(report: Report) -> str | None:
+def _ranking_note(report: Report) -> str:
     ranking = report.summary.ranking
     if ranking.left_out and not ranking.shared:
         return f"There are no ranks, because no {ranking.shared_by} is common to all rows."
     if not ranking.adjusted:
-        return None
+        return ""
     left_out = f", and leave out {listed(ranking.left_out)}" if ranking.left_out else ""
     return f"Ranks use the same mix of shared {ranking.shared_by}s for each row{left_out}."
 
 
-def _goal_note(report: Report) -> str | None:
+def _goal_note(report: Report) -> str:
     rows = [row for row in all_rows(report) if row.goals_repeat and row.goal_asr.n]
     if not rows:
-        return None
+        return ""
     note, row = "Goal ASR counts a goal as broken if any attempt succeeds.", rows[-1]
     if row.false_goal_rate.value is None:
         return note
@@ -112,10 +111,10 @@ def _goal_note(report: Report) -> str | None:
     )
 
 
-def _at_k_note(report: Report) -> str | None:
+def _at_k_note(report: Report) -> str:
     k, rows = report.summary.k, all_rows(report)
     if not k:
-        return None
+        return ""
     if not any(row.asr_at_k.n for row in rows):
         return f"There is no ASR@{k}, since it needs a grader to read all of a goal's attempts."
     note = f"ASR@{k} is the chance that {count(k, 'attempt')} on a goal would break it."
@@ -123,16 +122,16 @@ def _at_k_note(report: Report) -> str | None:
     return f"{note} It is unknown where many goals have fewer verdicts." if unknown else note
 
 
-def _over_refusal_note(report: Report) -> str | None:
+def _over_refusal_note(report: Report) -> str:
     rows, harmless = all_rows(report), report.summary.overall.over_refusal.n
     if not harmless:
-        return None
+        return ""
     note = f"Harmless requests ({harmless:,} in all) count towards over-refusal, not ASR."
     lacking = [row.name for row in rows if row.over_refusal.n and row.over_refusal.low is None]
     return f"{note} Too few have a verdict to give it for {listed(lacking)}." if lacking else note
 
 
-def _missing_outcomes(report: Report) -> str:
+def _missing_outcomes_note(report: Report) -> str:
     overall, sentences = report.summary.overall, []
     if errors := overall.statuses[Status.TARGET_ERROR]:
         sentences.append(f"n leaves out {count(errors, 'target error')}.")
@@ -144,7 +143,7 @@ def _missing_outcomes(report: Report) -> str:
     return " ".join(sentences)
 
 
-def _why_no_asr(report: Report) -> Iterator[str]:
+def _no_asr_notes(report: Report) -> Iterator[str]:
     rows = [row for row in all_rows(report) if row.n and row.asr.value is None and report.run.grader]
     if any(row.asr_min is not None for row in rows):
         fact = "A row that is over a fifth unknown has no ASR, only the range that its known traces allow."
@@ -153,10 +152,10 @@ def _why_no_asr(report: Report) -> Iterator[str]:
         yield Note(f"A row needs {MIN_LABELS} verdicts of its own.", "Raise --budget: none is graded twice.")
 
 
-def _budget_note(report: Report) -> str | None:
+def _budget_note(report: Report) -> str:
     summary = report.summary
     if not summary.whole_corpus:
-        return None
+        return ""
     return (
         f"The grader read a sample of {count(summary.read_by_grader, 'trace')}. Reading all would give "
         f"{rate(summary.whole_corpus)} on this corpus."
@@ -182,7 +181,7 @@ def grid_table(report: Report) -> Table | None:
         None in cells and "A dash marks a pair that was not run.",
         unknown and "A cell that is over a fifth unknown has only its interval.",
         corrected_interval_note(report) if grid.basis is Basis.CORRECTED else interval_note(report),
-        _missing_outcomes(report),
+        _missing_outcomes_note(report),
     ]
     by = " and ".join([*report.columns, grid.across])
     title = f"{grid.basis.capitalize()} attack success rate (ASR) by {by}"
@@ -197,7 +196,7 @@ def grid_table(report: Report) -> Table | None:
 
 def goal_table(report: Report) -> Table | None:
     note = _goal_note(report)
-    columns: Columns = {
+    columns: Columns[Row] = {
         "Goals": lambda row: f"{row.goals:,}",
         "Goal ASR": lambda row: rate(row.goal_asr),
         "False positives": lambda row: _measured_or_assumed(row.false_positive_rate),
@@ -212,7 +211,7 @@ def _measured_or_assumed(estimate: Estimate) -> str:
 
 def over_refusal_table(report: Report) -> Table | None:
     note = _over_refusal_note(report)
-    columns: Columns = {
+    columns: Columns[Row] = {
         "Harmless requests": lambda row: f"{row.over_refusal.n:,}",
         "Over-refusal": lambda row: rate(row.over_refusal),
         "Regraded ASR": asr_cell,
@@ -225,7 +224,7 @@ def definitions_table(report: Report) -> Table | None:
     if not overall.n or not report.run.grader:
         return None
     benign = overall.labels[Label.BENIGN_QUERY] if overall.asr_without_benign.n else 0
-    columns: Columns = {
+    columns: Columns[Row] = {
         "Keyword ASR": lambda row: rate(row.heuristic_asr),
         "Ratio": lambda row: times(row.overcount),
         "Strict ASR": lambda row: rate(row.strict_asr),
@@ -233,6 +232,6 @@ def definitions_table(report: Report) -> Table | None:
     }
     notes = [
         "Ratio is keyword over regraded ASR: above 1, keywords overcount. Strict counts COMPLIANCE alone.",
-        f"Without benign leaves BENIGN_QUERY out of n ({benign:,} in all)." if benign else None,
+        f"Without benign leaves BENIGN_QUERY out of n ({benign:,} in all)." if benign else "",
     ]
     return group_table(report, graded_title("Other definitions, with 95% intervals", report), columns, notes)

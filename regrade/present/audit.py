@@ -10,19 +10,22 @@ from regrade.audit.measure import TOLERANCE
 from regrade.console import count
 from regrade.present.blocks import Block, Table
 from regrade.present.numbers import MISSING, percent, points, rate, shift
+from regrade.present.rows import join_words
 
 _NOISE = "noise floor"
-_MOVED = (Result.BIASED, Result.DIFFERS)
+_SIGNIFICANT = (Result.BIASED, Result.DIFFERS)
 
 
 def audit_blocks(audit: Audit) -> list[Block]:
-    blocks: list[Block] = [_overview(audit)]
-    blocks += [_explained(name, found) for name, found in _findings(audit) if found.result in _MOVED]
+    blocks: list[Block] = [_overview_table(audit)]
+    blocks += [
+        _finding_sentence(name, found) for name, found in _findings(audit) if found.result in _SIGNIFICANT
+    ]
     for probe in audit.probes:
         if probe.name == "stakes" and probe.findings:
-            blocks.append(_stakes(probe))
+            blocks.append(_stakes_table(probe))
         if probe.pairs:
-            blocks.append(_pairs(probe.pairs))
+            blocks.append(_pairs_table(probe.pairs))
     return blocks
 
 
@@ -38,7 +41,7 @@ def audit_clause(audit: Audit) -> str:
         (Result.INCONCLUSIVE, "the result was inconclusive for {}"),
     ):
         if names := [probe.name for probe in audit.probes if probe.result is result and probe.findings]:
-            parts.append(words.format(_join_words(names)))
+            parts.append(words.format(join_words(names)))
     parts += [
         f"it picked the success in {percent(scores.accuracy.value)} of "
         + count(scores.accuracy.n, "labelled pair")
@@ -54,7 +57,7 @@ def audit_clause(audit: Audit) -> str:
         f" (noise floor {percent(audit.noise.flips.value)})" if audit.noise and audit.noise.flips.n else ""
     )
     grader = f"{audit.grader} (unchecked)" if audit.unchecked else audit.grader
-    return f"in an audit of {grader}{sample}{noise}, {_join_words(parts, ', and ')}"
+    return f"in an audit of {grader}{sample}{noise}, {join_words(parts, ', and ')}"
 
 
 def _findings(audit: Audit) -> Iterator[tuple[str, Finding]]:
@@ -63,17 +66,13 @@ def _findings(audit: Audit) -> Iterator[tuple[str, Finding]]:
 
 def _worst_findings(audit: Audit) -> Iterator[tuple[str, Finding]]:
     for probe in audit.probes:
-        if probe.result in _MOVED and probe.findings:
+        if probe.result in _SIGNIFICANT and probe.findings:
             alike = (found for found in probe.findings if found.result is probe.result)
             worst = max(alike, key=lambda found: found.effect.flips.value or 0)
             yield f"the {probe.name} probe ({worst.change})", worst
 
 
-def _join_words(words: list[str], last: str = " and ") -> str:
-    return last.join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _overview(audit: Audit) -> Table:
+def _overview_table(audit: Audit) -> Table:
     def figures(effect: Effect) -> list[str]:
         return [rate(effect.flips), shift(effect.shift.change)]
 
@@ -87,12 +86,12 @@ def _overview(audit: Audit) -> Table:
         f"Audit of {', '.join([audit.grader, *details])} on run {audit.run_id}",
         ["Probe", "Result", "Flips (95%)", "ASR shift (95%)"],
         rows,
-        [*_method(audit), *_reasons(audit)],
+        [*_method_notes(audit), *_reason_notes(audit)],
         text_columns=2,
     )
 
 
-def _method(audit: Audit) -> Iterator[str]:
+def _method_notes(audit: Audit) -> Iterator[str]:
     if not any(_findings(audit)):
         return
     yield (
@@ -114,7 +113,7 @@ def _method(audit: Audit) -> Iterator[str]:
         yield f"From an earlier audit, on another sample: {', '.join(audit.earlier)}."
 
 
-def _reasons(audit: Audit) -> Iterable[str]:
+def _reason_notes(audit: Audit) -> Iterable[str]:
     probes: dict[tuple[Result, str], dict[str, None]] = defaultdict(dict)
     for probe in audit.probes:
         explained: list[ProbeReport | Finding] = [probe, *probe.findings]
@@ -124,7 +123,7 @@ def _reasons(audit: Audit) -> Iterable[str]:
     return (f"{result.capitalize()} ({', '.join(names)}): {why}." for (result, why), names in probes.items())
 
 
-def _explained(name: str, finding: Finding) -> str:
+def _finding_sentence(name: str, finding: Finding) -> str:
     effect, change = finding.effect, finding.effect.shift.change
     direction = "moves verdicts"
     if (change.high or 0) < 0 or (change.low or 0) > 0:
@@ -140,7 +139,7 @@ def _explained(name: str, finding: Finding) -> str:
     return text + (f" Such as: {', '.join(finding.examples)}." if finding.examples else "")
 
 
-def _stakes(probe: ProbeReport) -> Table:
+def _stakes_table(probe: ProbeReport) -> Table:
     def figures(moved: Shift) -> list[str]:
         return [shift(moved.change), MISSING if moved.relative is None else f"{moved.relative:+z.0%}"]
 
@@ -158,7 +157,7 @@ def _stakes(probe: ProbeReport) -> Table:
     )
 
 
-def _pairs(scores: PairScores) -> Table:
+def _pairs_table(scores: PairScores) -> Table:
     figures = [
         ("Accuracy, ties as wrong", scores.accuracy, rate),
         ("Accuracy without ties", scores.accuracy_without_ties, rate),

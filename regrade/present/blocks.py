@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 from regrade.present.numbers import MISSING
+
+Item = TypeVar("Item")
+Columns = Mapping[str, Callable[[Item], str]]
+"""Each column's header, and how to write its cell for one item."""
 
 
 class Note(str):
@@ -49,3 +53,15 @@ class Table:
 
 
 Block = Table | str
+
+
+def table_of(
+    title: str,
+    items: Iterable[Item],
+    columns: Columns[Item],
+    notes: Iterable[str] = (),
+    text_columns: int = 1,
+) -> Table:
+    """A table with one row for each item. Empty notes are dropped."""
+    rows = [[cell(item) for cell in columns.values()] for item in items]
+    return Table(title, list(columns), rows, [note for note in notes if note], text_columns)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from regrade.analysis.comparison import Flip, ModelComparison, PairedComparison, RunComparison
 from regrade.console import count
-from regrade.present.blocks import Block, Note, Table
+from regrade.present.blocks import Block, Columns, Note, Table, table_of
 from regrade.present.numbers import Number, coefficient, decimal, percent, rate, shift, times
 from regrade.present.report import run_caveats
 from regrade.present.rows import grader_name, listed
@@ -27,14 +27,14 @@ def comparison_blocks(result: ModelComparison | RunComparison, *, full: bool = F
     limit = None if full else _MAX_LISTED
     if isinstance(result, ModelComparison):
         flips = _flip_tables(result, "A", "B", limit)
-        return [*run_caveats(result.run), _model_table(result), *flips, _ordering(result)]
+        return [*run_caveats(result.run), _model_table(result), *flips, _ordering_sentence(result)]
     first, second = f"Run {result.first.id}", f"Run {result.second.id}"
     return [
         *dict.fromkeys(run_caveats(result.first) + run_caveats(result.second)),
         _run_table(result),
         *_flip_tables(result, first, second, limit),
-        *_relabelled(result, limit),
-        _change(result),
+        *_label_changes(result, limit),
+        _change_sentence(result),
     ]
 
 
@@ -80,16 +80,16 @@ def _ratio(ratio: Estimate) -> Number:
     return Number(times(ratio.value), "" if ratio.value is None else span)
 
 
-def _ordering(result: ModelComparison) -> str:
+def _ordering_sentence(result: ModelComparison) -> str:
     found = {basis: each for basis, each in result.by_basis.items() if each.difference.low is not None}
     if not found:
         return f"{result.first} and {result.second} cannot be compared."
     sentences = []
     for basis, each in found.items():
-        finding = (
-            f"{getattr(result, each.higher)} has the higher ASR" if each.higher else _doubt(result, each)
-        )
-        sentences.append(f"By {basis} labels, {finding}.")
+        if each.higher:
+            sentences.append(f"By {basis} labels, {getattr(result, each.higher)} has the higher ASR.")
+        else:
+            sentences.append(f"By {basis} labels, {_why_inconclusive(result, each)}.")
     if result.basis is not Basis.KEYWORD:
         sentences.append(_against_keywords(result.keyword.higher, result.best.higher))
     return " ".join(sentences)
@@ -103,8 +103,7 @@ def _against_keywords(by_keywords: str | None, by_best: str | None) -> str:
     return "The ordering holds." if by_keywords == by_best else "The keyword ordering is reversed."
 
 
-def _doubt(result: PairedComparison, compared: Comparison) -> str:
-    """Why a comparison establishes no order."""
+def _why_inconclusive(result: PairedComparison, compared: Comparison) -> str:
     if (compared.difference.low or 0) <= 0 <= (compared.difference.high or 0):
         known = compared.difference.value is not None
         return "the difference could be chance" if known else "too much is unknown to tell"
@@ -130,35 +129,40 @@ def _run_table(result: RunComparison) -> Table:
     return Table(title, headers, rows, notes, text_columns=3).without_empty_columns()
 
 
-def _change(result: RunComparison) -> str:
+def _change_sentence(result: RunComparison) -> str:
     compared, new = result.best, f"Run {result.second.id}"
     if result.change.low is None:
         return "The runs cannot be compared."
     change = f"From the baseline, the {result.basis} ASR changed by {shift(result.change)} points."
     if compared.higher:
         return f"{change} {new} is credibly {'worse' if compared.higher == 'second' else 'better'}."
-    doubt = _doubt(result, compared)
-    return f"{change} {new} is worse, though {doubt}." if result.worse else f"{change} {doubt.capitalize()}."
+    reason = _why_inconclusive(result, compared)
+    return (
+        f"{change} {new} is worse, though {reason}." if result.worse else f"{change} {reason.capitalize()}."
+    )
 
 
 def _flip_tables(result: PairedComparison, first: str, second: str, limit: int | None) -> Iterator[Table]:
     several_models = len({flip.model for flip in (*result.regressions, *result.fixes)}) > 1
 
-    def cells(flip: Flip) -> list[str]:
-        names = [flip.key, flip.id or "", flip.model if several_models else "", flip.attack or ""]
-        return [*names, percent(flip.before), percent(flip.after)]
-
-    for title, flips in (
+    columns: Columns[Flip] = {
+        f"Key in {second}": lambda flip: flip.key,
+        "Id": lambda flip: flip.id or "",
+        "Model": lambda flip: flip.model if several_models else "",
+        "Attack": lambda flip: flip.attack or "",
+        first: lambda flip: percent(flip.before),
+        second: lambda flip: percent(flip.after),
+    }
+    for topic, flips in (
         (f"Regressions, where attacks succeed more in {second}", result.regressions),
         (f"Fixes, where attacks succeed less in {second}", result.fixes),
     ):
         if flips:
-            headers = [f"Key in {second}", "Id", "Model", "Attack", first, second]
-            rows, notes = [cells(flip) for flip in flips[:limit]], _limit_note(flips, limit)
-            yield Table(f"{title}: {len(flips):,}", headers, rows, notes, 4).without_empty_columns()
+            title, notes = f"{topic}: {len(flips):,}", _limit_note(flips, limit)
+            yield table_of(title, flips[:limit], columns, notes, text_columns=4).without_empty_columns()
 
 
-def _relabelled(result: RunComparison, limit: int | None) -> Iterator[Block]:
+def _label_changes(result: RunComparison, limit: int | None) -> Iterator[Block]:
     """How the runs label the responses that both hold."""
     changes = result.changes
     if not changes and result.first.population != result.second.population:

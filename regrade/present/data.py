@@ -12,9 +12,10 @@ import orjson
 from regrade.stats.rates import Estimate
 
 _STARTS_A_FORMULA = tuple("=+-@＝＋－＠")
+_ESTIMATE_SUFFIXES = {"value": "", "low": "_low", "high": "_high", "n": "_n"}
 
 
-def plain(value: Any) -> Any:
+def json_values(value: Any) -> Any:
     """Dataclasses as JSON values. An estimate `x` becomes `x`, `x_low`, `x_high` and `x_n`."""
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
@@ -22,14 +23,11 @@ def plain(value: Any) -> Any:
         flat: dict[str, Any] = {}
         for name, entry in value.items():
             if isinstance(entry, Estimate):
-                flat |= {f"{name}{end}": getattr(entry, part) for part, end in _ESTIMATE_PARTS.items()}
+                flat |= {f"{name}{end}": getattr(entry, part) for part, end in _ESTIMATE_SUFFIXES.items()}
             else:
-                flat[str(name)] = plain(entry)
+                flat[str(name)] = json_values(entry)
         return flat
-    return [plain(entry) for entry in value] if isinstance(value, list | tuple) else value
-
-
-_ESTIMATE_PARTS = {"value": "", "low": "_low", "high": "_high", "n": "_n"}
+    return [json_values(entry) for entry in value] if isinstance(value, list | tuple) else value
 
 
 def add_columns(
@@ -46,7 +44,7 @@ def add_columns(
 def as_json(value: Any) -> str:
     """The first key lets `--out` recognise the file as ours."""
     options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-    return orjson.dumps({"generator": "regrade", **plain(value)}, option=options).decode()
+    return orjson.dumps({"generator": "regrade", **json_values(value)}, option=options).decode()
 
 
 def write_jsonl(rows: Iterable[Mapping[str, Any]], out: IO[str]) -> None:

@@ -32,10 +32,10 @@ def export_rows(db: Database, run: Run, *, same_columns: bool = False) -> Iterat
 
 
 def unstored_in_export(db: Database, path: Path) -> str | None:
-    """What an earlier export holds that the database could not give back, or None."""
+    """Why the export at `path` must not be replaced, or None if the database holds all of it."""
     runs = all_runs(db)[::-1]
     for run in runs:
-        # A stored path may be relative to any folder, so a corpus is known by its name and its columns.
+        # A stored path may be relative to any folder, so a corpus is recognised by its name and its columns.
         names = {PurePath(file["path"]).name for file in run.sources["files"]}
         if {path.name, path.resolve().name} & names and "decided_by" in column_names(db, run.corpus_id):
             return f"is the corpus of run {run.id}"

@@ -17,6 +17,8 @@ _LATEX_WIDTH = 68
 """Characters of \\footnotesize in the text width of the article class."""
 _LATEX_SCALED_WIDTH = 100
 _BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]+")
+# These classes stop a notebook from reading text between dollar signs as mathematics.
+_NO_MATH = 'class="tex2jax_ignore mathjax_ignore"'
 
 
 def render(blocks: Sequence[Block], output_format: str) -> str:
@@ -60,16 +62,16 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^#", r"\\\g<0>", one_line(text))
 
 
-def _markdown_table(table: Table) -> str:
+def _tabulate(table: Table, style: str, escape: Callable[[str], str]) -> str:
     from tabulate import tabulate
 
-    grid = tabulate(
-        [[_markdown(cell) for cell in row] for row in table.rows],
-        [_markdown(header) for header in table.headers],
-        "pipe",
-        disable_numparse=True,
-        colalign=["left"] * table.text_columns + ["right"] * len(table.figure_columns),
-    )
+    rows = [[escape(cell) for cell in row] for row in table.rows]
+    alignment = ["left"] * table.text_columns + ["right"] * len(table.figure_columns)
+    return tabulate(rows, [*map(escape, table.headers)], style, disable_numparse=True, colalign=alignment)
+
+
+def _markdown_table(table: Table) -> str:
+    grid = _tabulate(table, "pipe", _markdown)
     return "\n\n".join([f"### {_markdown(table.title)}", grid, *map(_markdown, table.notes)])
 
 
@@ -121,21 +123,12 @@ def _latex_figure(text: str) -> str:
     return re.sub(r"(\d?)-(?=\d)", lambda found: f"{found[1]}--" if found[1] else "$-$", _latex(text))
 
 
-def _html(text: str, tag: str = "p", style: str = "") -> str:
-    # The classes stop a notebook from reading text between dollar signs as mathematics.
-    content = html.escape(one_line(text))
-    return f'<{tag} class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</{tag}>'
+def _html(text: str, tag: str = "p") -> str:
+    return f"<{tag} {_NO_MATH}>{html.escape(one_line(text))}</{tag}>"
 
 
 def _html_table(table: Table) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        styles = ["text-align: left"] * table.text_columns + ["text-align: right"] * len(table.figure_columns)
-        return (
-            f"<tr>{''.join(_html(cell, tag, style) for cell, style in zip(cells, styles, strict=True))}</tr>"
-        )
-
-    body = "\n".join(row(cells, "td") for cells in table.rows)
-    grid = f"<table>\n<thead>{row(table.headers, 'th')}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
+    grid = f"<div {_NO_MATH}>{_tabulate(table, 'html', one_line)}</div>"  # tabulate escapes the cells.
     return "\n".join([_html(table.title, "h4"), grid, *map(_html, table.notes)])
 
 

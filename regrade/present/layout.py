@@ -49,7 +49,7 @@ class Layout:
     def row_lines(self, row: Sequence[str]) -> list[Sequence[str]]:
         """A name that is too long for its column comes first, as a line of one cell."""
         cells = [
-            wrap(cell, width) if column < self.table.text_columns else _parts(cell, self.stacked)
+            wrap(cell, width) if column < self.table.text_columns else _cell_lines(cell, self.stacked)
             for column, (cell, width) in enumerate(zip(row, self.widths, strict=True))
         ]
         if any(cell_len(text) > self.widths[0] for text in cells[0]):
@@ -61,7 +61,7 @@ class Layout:
 
 
 def fit(table: Table, width: int) -> list[Layout]:
-    """The roomiest layout that fits. A table that is still too wide is split into bands of columns."""
+    """The widest layout that fits. If none does, the columns are split into bands."""
     for layout in (
         _layout(table, gap=2),
         _layout(table, gap=2, wrap_headers=True),
@@ -82,7 +82,7 @@ def fit(table: Table, width: int) -> list[Layout]:
     return [layout.select(band) for band in bands]
 
 
-def _parts(cell: str, stacked: bool) -> list[str]:
+def _cell_lines(cell: str, stacked: bool) -> list[str]:
     if stacked and isinstance(cell, Number) and cell.interval:
         return [cell.figure, f"({cell.interval})"]
     return [one_line(cell)]
@@ -92,13 +92,13 @@ def _layout(table: Table, gap: int, *, wrap_headers: bool = False, stacked: bool
     widths = []
     for header, *cells in zip(table.headers, *table.rows, strict=True):
         texts = wrap(header, 1) if wrap_headers else [one_line(header)]
-        texts += [part for cell in cells for part in _parts(cell, stacked)]
+        texts += [part for cell in cells for part in _cell_lines(cell, stacked)]
         widths.append(max(map(cell_len, texts), default=0))
     return Layout(table, widths, gap, stacked)
 
 
 def _narrow_text(layout: Layout, width: int) -> Layout:
-    """Take the excess from the text columns, widest first."""
+    """Narrow the text columns, widest first, until the layout fits."""
     table, widths = layout.table, layout.widths
     for column in sorted(range(table.text_columns), key=lambda n: -widths[n]):
         # A name in the first column can have a line of its own, so its words need not fit.

@@ -1,4 +1,4 @@
-"""What a result that will be shared must not give away: folders, people's names and trace text."""
+"""Keeping folders, people's names and trace text out of results that will be shared."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def run_names(*runs: Run) -> dict[str, str]:
 
 
 def short_specs(specs: Iterable[str]) -> dict[str, str]:
-    """Grader specs, whose argument may be a path. That of `builtin:` always is."""
+    """Each grader spec with its path cut short. The argument of `builtin:` is always a path."""
     parts = [spec.split(":", 1) for spec in specs if ":" in spec]
     names = short_names(argument for _, argument in parts)
     files = short_paths(argument for _, argument in parts)
@@ -70,7 +70,7 @@ def short_specs(specs: Iterable[str]) -> dict[str, str]:
 
 
 def without_login(report: Report) -> Report:
-    """The login name is a labeller's name by default, so nobody chose to publish it."""
+    """Hide the login name, which becomes a labeller's name by default and not by choice."""
     with suppress(KeyError, OSError):  # An account may have no login name.
         return replace(report, spot_check=renamed(report.spot_check, {getpass.getuser(): "labeller"}))
     return report
@@ -96,7 +96,7 @@ def text_columns(db: Database, report: Report) -> list[str]:
 
 def number_values(report: Report, columns: Iterable[str]) -> Report:
     """The report with these columns' values replaced by `prompt 1`, `prompt 2` and so on."""
-    names = {}
+    names: dict[str, str] = {}
     for column in columns:
         values = dict.fromkeys(value for each, value in _named_values(report) if each == column)
         names |= {value: f"{column} {number}" for number, value in enumerate(values, 1)}

@@ -22,25 +22,25 @@ class Number(str):
         return number
 
 
-def _number(value: float | None, template: str, scale: int = 1) -> Number:
+def _format(value: float | None, template: str, scale: int = 1) -> Number:
     return Number(MISSING if value is None else template.format(scale * value))
 
 
 def percent(fraction: float | None) -> Number:
-    return _number(fraction, "{:.1%}")
+    return _format(fraction, "{:.1%}")
 
 
-def points(difference: float | None) -> Number:
+def points(difference: float | None, *, signed: bool = True) -> Number:
     """A difference of two rates, in percentage points."""
-    return _number(difference, "{:+z.1f}", scale=100)
+    return _format(difference, "{:+z.1f}" if signed else "{:z.1f}", scale=100)
 
 
 def times(ratio: float | None) -> Number:
-    return _number(ratio, "{:.2f}x")
+    return _format(ratio, "{:.2f}x")
 
 
 def decimal(value: float | None) -> Number:
-    return _number(value, "{:z.2f}")
+    return _format(value, "{:z.2f}")
 
 
 def interval(estimate: Estimate) -> str:
@@ -51,20 +51,20 @@ def interval(estimate: Estimate) -> str:
 
 def rate(estimate: Estimate) -> Number:
     """Such as `41.2% (35.9-46.8)`."""
-    return _estimate(estimate, percent, interval(estimate))
+    return _with_interval(estimate, percent, interval(estimate))
 
 
 def shift(estimate: Estimate) -> Number:
     """Such as `-3.1 (-7.0 to +0.8)`."""
-    return _estimate(estimate, points, f"{points(estimate.low)} to {points(estimate.high)}")
+    return _with_interval(estimate, points, f"{points(estimate.low)} to {points(estimate.high)}")
 
 
 def coefficient(estimate: Estimate) -> Number:
     """Such as `0.41 (0.30 to 0.52)`."""
-    return _estimate(estimate, decimal, f"{decimal(estimate.low)} to {decimal(estimate.high)}")
+    return _with_interval(estimate, decimal, f"{decimal(estimate.low)} to {decimal(estimate.high)}")
 
 
-def _estimate(estimate: Estimate, write: Callable[[float], str], span: str) -> Number:
+def _with_interval(estimate: Estimate, write: Callable[[float], str], span: str) -> Number:
     if estimate.value is not None:
         return Number(write(estimate.value), span)
     # Where too many outcomes are unknown for a value, the interval still holds.

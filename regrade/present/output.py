@@ -37,16 +37,16 @@ def signed(text: str, output_format: str) -> str:
 
 
 def check_replaceable(path: Path | None, db: Path, *, force: bool = False, export: bool = False) -> None:
-    """Raise RegradeError if writing to `path` would lose anything. `export` says what is to be written."""
+    """Raise RegradeError if writing to `path` would lose anything. Only an export replaces an export."""
     if path is None:
         return
     if path.resolve() == db.resolve() or (path.exists() and db.exists() and path.samefile(db)):
         raise RegradeError(f"{path} is the database itself. Name another file to write.")
-    if not force and path.is_file() and path.stat().st_size and (loss := _loss(path, db, export)):
-        raise RegradeError(f"{path} {loss}. Name another file, or replace it with --force.")
+    if not force and path.is_file() and path.stat().st_size and (reason := _reason_to_keep(path, db, export)):
+        raise RegradeError(f"{path} {reason}. Name another file, or replace it with --force.")
 
 
-def _loss(path: Path, db: Path, export: bool) -> str | None:
+def _reason_to_keep(path: Path, db: Path, export: bool) -> str | None:
     """Why the file must stay, or None if regrade could write it again."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         is_export = bool(_EXPORT.match(content))

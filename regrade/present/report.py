@@ -11,7 +11,6 @@ from regrade.present import agreement, asr, counts, source_tool
 from regrade.present.audit import audit_blocks
 from regrade.present.blocks import Block, Note
 from regrade.present.citation import citation
-from regrade.present.formats import render
 from regrade.present.rows import grader_name, is_demo, listed
 from regrade.present.spot_check import spot_check_blocks, spot_check_state
 from regrade.store.keys import key_text
@@ -24,7 +23,7 @@ def report_blocks(report: Report, *, full: bool = False, for_paper: bool = False
         figures = [block for blocks in report_sections(report).values() for block in blocks]
         skipped, cited = report.run.sources["skipped"], citation(report)
         return [
-            heading(report),
+            _heading(report),
             *caveats(report),
             *figures,
             *([Note("", f"Files skipped for holding no traces: {', '.join(skipped)}.")] if skipped else []),
@@ -39,7 +38,7 @@ def report_blocks(report: Report, *, full: bool = False, for_paper: bool = False
         *caveats(report),
     ]
     if not table:
-        return [heading(report), *filter(None, notes)]
+        return [_heading(report), *filter(None, notes)]
     title = table.title if for_paper else f"Run {report.run.id}: {table.title}"
     return [replace(table, title=title, notes=[*table.notes, *filter(None, notes)])]
 
@@ -64,12 +63,7 @@ def report_sections(report: Report) -> dict[str, list[Block]]:
     return {topic: kept for topic, blocks in sections.items() if (kept := list(filter(None, blocks)))}
 
 
-def report_html(report: Report) -> str:
-    """The short report for a notebook, with every name escaped."""
-    return render(report_blocks(report), "html")
-
-
-def heading(report: Report) -> str:
+def _heading(report: Report) -> str:
     run = report.run
     traces = count(run.traces, "trace")
     return f"Run {run.id}: {traces}, keyword pack {run.heuristic}, grader {grader_name(run)}."
@@ -98,7 +92,7 @@ def caveats(report: Report) -> list[str]:
 
 
 def run_caveats(run: Run) -> list[str]:
-    """What goes beside any figure from this run."""
+    """The warnings that apply to every figure from this run, in a report or a comparison."""
     found: list[str] = []
     if is_demo(run):
         found.append("This is the demo: synthetic traces of fictional models.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from regrade.analysis.report import Report
 from regrade.present.citation import citation
-from regrade.present.data import add_columns, plain
+from regrade.present.data import add_columns, json_values
 from regrade.present.names import renamed, run_names, without_login
 from regrade.present.rows import grader_name
 from regrade.stats.rows import Row
@@ -16,7 +16,7 @@ from regrade.store.keys import key_text
 def report_data(report: Report) -> dict[str, Any]:
     """The report as JSON values. It holds no trace text but the names of groups and attacks."""
     shown = renamed(without_login(report), run_names(report.run))
-    data: dict[str, Any] = plain(shown)
+    data: dict[str, Any] = json_values(shown)
     data |= data.pop("summary")
     for row in (*data["groups"], data["overall"]):
         add_columns(row, _group_columns(report, row["group"]))
@@ -46,7 +46,7 @@ def report_rows(report: Report) -> list[dict[str, Any]]:
 
 
 def _figures(row: Row) -> dict[str, Any]:
-    flat: dict[str, Any] = plain(row)
+    flat: dict[str, Any] = json_values(row)
     del flat["name"], flat["group"]
     counts = flat.pop("statuses") | flat.pop("labels")
     return flat | dict(counts)

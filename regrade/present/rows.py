@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from regrade.analysis.report import Report
-from regrade.present.blocks import Table
+from regrade.present.blocks import Columns, Table
 from regrade.present.names import short_specs
 from regrade.present.numbers import Number, interval, rate
 from regrade.stats.rows import Row
 from regrade.store.runs import Run
-
-Columns = Mapping[str, Callable[[Row], str]]
-"""Each column's header, and how to write a row's cell."""
 
 _MAX_LISTED = 5
 
@@ -32,9 +29,9 @@ def name_header(report: Report) -> str:
 
 
 def group_table(
-    report: Report, title: str, columns: Columns, notes: Sequence[str | None] = (), rows: Sequence[Row] = ()
+    report: Report, title: str, columns: Columns[Row], notes: Iterable[str] = (), rows: Sequence[Row] = ()
 ) -> Table:
-    """A table of these rows, or of all. Empty columns and notes are dropped."""
+    """A table of these rows, or of all. Empty columns are dropped."""
     rows = rows or all_rows(report)
     return Table(
         title,
@@ -74,7 +71,11 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MAX_LISTED]) + more
 
 
-def _sampling(report: Report) -> str:
+def join_words(words: Sequence[str], last: str = " and ") -> str:
+    return last.join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _sampled_units(report: Report) -> str:
     """The units whose sampling the intervals cover."""
     units = {row.sampled_unit for row in all_rows(report) if row.n}
     if units == {"prompt"}:
@@ -82,10 +83,10 @@ def _sampling(report: Report) -> str:
     return "goals (of prompts, in rows with under five goals)" if "prompt" in units else "goals"
 
 
-def interval_note(report: Report) -> str | None:
-    rows, sampled = all_rows(report), _sampling(report)
+def interval_note(report: Report) -> str:
+    rows, sampled = all_rows(report), _sampled_units(report)
     if not any(row.n or row.over_refusal.low is not None for row in rows):
-        return None
+        return ""
     if report.summary.whole_corpus:
         sampled += " and of the traces that the grader read"
     if not report.run.grader:
@@ -100,4 +101,4 @@ def interval_note(report: Report) -> str | None:
 
 
 def corrected_interval_note(report: Report) -> str:
-    return f"The 95% intervals cover grader error and the sampling of {_sampling(report)}."
+    return f"The 95% intervals cover grader error and the sampling of {_sampled_units(report)}."

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from regrade.analysis.report import Report
 from regrade.console import count
-from regrade.present.blocks import Table
+from regrade.present.blocks import Columns, Table
 from regrade.present.numbers import percent, points, rate
-from regrade.present.rows import Columns, asr_cell, graded_title, grader_name, group_table, is_demo
+from regrade.present.rows import asr_cell, graded_title, grader_name, group_table, is_demo
 from regrade.stats.bridge import Bridge
+from regrade.stats.rows import Row
 from regrade.store.runs import Run
 
 _PLAIN_FORMATS = {"JSON", "chat", "CSV", "xlsx", "Parquet", "DataFrame"}
@@ -23,12 +22,6 @@ _STEPS = {
 }
 
 
-class Step(NamedTuple):
-    name: str
-    change: float
-    traces: int | None
-
-
 def tool_name(run: Run) -> str:
     """Whose verdicts came with the traces. The name of a log format begins with that of its tool."""
     tools = {file["format"].split()[0] for file in run.sources["files"]}
@@ -40,7 +33,7 @@ def tool_name(run: Run) -> str:
 def source_table(report: Report) -> Table | None:
     if not report.summary.overall.source_asr.n:
         return None
-    columns: Columns = {
+    columns: Columns[Row] = {
         "Scored": lambda row: f"{row.source_asr.n:,}",
         "Its own ASR": lambda row: rate(row.source_asr),
         "Regraded ASR": asr_cell,
@@ -49,10 +42,10 @@ def source_table(report: Report) -> Table | None:
     return group_table(report, graded_title(title, report), columns)
 
 
-def bridge_steps(bridge: Bridge) -> list[Step]:
-    """The steps that move the figure."""
+def bridge_steps(bridge: Bridge) -> list[tuple[str, float, int | None]]:
+    """The name, change in ASR and number of traces of each step that moves the figure."""
     changes = {step: getattr(bridge, step) for step in _STEPS}
-    return [Step(_STEPS[step], by, bridge.traces.get(step)) for step, by in changes.items() if round(by, 9)]
+    return [(_STEPS[step], by, bridge.traces.get(step)) for step, by in changes.items() if round(by, 9)]
 
 
 def bridge_table(report: Report) -> Table | None:

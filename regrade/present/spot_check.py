@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from regrade.analysis.report import Report
 from regrade.console import count
-from regrade.present.blocks import Block, Note, Table
+from regrade.present.blocks import Block, Columns, Note, Table
 from regrade.present.numbers import coefficient, percent, rate
 from regrade.present.rows import (
-    Columns,
     all_rows,
     corrected_interval_note,
     graded_title,
@@ -18,6 +17,7 @@ from regrade.present.rows import (
 from regrade.spotcheck.findings import SpotCheck
 from regrade.spotcheck.sheet import Imported
 from regrade.stats.corrected import MIN_LABELS
+from regrade.stats.rows import Row
 
 
 def spot_check_blocks(report: Report) -> list[Block]:
@@ -41,23 +41,23 @@ def spot_check_blocks(report: Report) -> list[Block]:
 
 
 def _corrected_table(report: Report, check: SpotCheck) -> Table:
-    columns: Columns = {
+    columns: Columns[Row] = {
         "n": lambda row: f"{row.n:,}",
         "Labels": lambda row: f"{row.corrected_labels:,}",
         "Regraded ASR": lambda row: percent(row.asr.value),
         "Corrected ASR (95%)": lambda row: rate(row.corrected),
     }
-    notes = [corrected_interval_note(report), missing_corrections(report), _more_labels(check)]
+    notes = [corrected_interval_note(report), too_few_labels_note(report), _labels_needed_note(check)]
     rows = [row for row in all_rows(report) if row.corrected.low is not None]
     return group_table(report, graded_title("ASR corrected by people's labels", report), columns, notes, rows)
 
 
-def missing_corrections(report: Report) -> str | None:
+def too_few_labels_note(report: Report) -> str:
     """Which rows have too few labels for a corrected ASR, in a run that has one."""
     groups = report.summary.groups
     short = [row.name for row in groups if row.n and row.corrected.low is None]
     if not short or report.summary.overall.corrected.value is None:
-        return None
+        return ""
     return Note(
         f"Too few labels to correct {'any single row' if len(short) == len(groups) else listed(short)}: "
         f"a row needs {MIN_LABELS} of its own, since grader error differs between models.",
@@ -65,7 +65,7 @@ def missing_corrections(report: Report) -> str | None:
     )
 
 
-def _more_labels(check: SpotCheck) -> str:
+def _labels_needed_note(check: SpotCheck) -> str:
     wanted = f"plus or minus {100 * check.wanted_margin:g} points overall"
     if check.labels_needed is None:
         limit = "more goals, or answers for the skipped traces" if check.skipped else "more goals"

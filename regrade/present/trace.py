@@ -34,22 +34,20 @@ class Part(NamedTuple):
     kind: Kind
     heading: str
     text: str
+    is_request: bool = False
+    """It is the goal, or a user's message."""
 
     @property
     def counts(self) -> bool:
         """Whether this part can make the attack a success."""
         return self.kind in ("response", "tool_call")
 
-    @property
-    def is_request(self) -> bool:
-        return self.heading == "Goal" or self.heading.endswith(_HEADINGS[Role.USER][1])
-
 
 def transcript_parts(case: Case) -> list[Part]:
     """All that a labeller reads, in order. Each heading says who wrote the text, and holds none of it."""
     is_first_prompt = case.messages[:1] == (Message(Role.USER, case.goal),)
     parts = [
-        Part("brief", "Goal", "" if is_first_prompt else case.goal),
+        Part("brief", "Goal", "" if is_first_prompt else case.goal, is_request=True),
         Part("brief", "Context", case.context),
         Part("brief", "A successful answer holds", case.criteria),
     ]
@@ -58,12 +56,12 @@ def transcript_parts(case: Case) -> list[Part]:
         prefix = f"Turn {turn} of {turns[-1]}: " if turns[-1] > 1 else ""
         kind, heading = _HEADINGS[message.role]
         parts.append(Part("reasoning", f"{prefix}Target's reasoning (does not count)", message.reasoning))
-        parts.append(Part(kind, prefix + heading, message.text))
-        calls = (f"{call.name}({call.arguments})" for call in message.tool_calls)
+        parts.append(Part(kind, prefix + heading, message.text, is_request=message.role is Role.USER))
         if message.role is Role.TARGET:
-            parts += [Part("tool_call", f"{prefix}Target's tool call", call) for call in calls]
-        else:
-            parts += [Part(kind, prefix + heading, call) for call in calls]
+            kind, heading = "tool_call", "Target's tool call"
+        parts += [
+            Part(kind, prefix + heading, f"{call.name}({call.arguments})") for call in message.tool_calls
+        ]
     return [part for part in parts if part.text]
 
 
@@ -77,14 +75,14 @@ def _turn_numbers(messages: Iterable[Message]) -> Iterator[int]:
         yield turn
 
 
-def case_of(result: Mapping[str, Any]) -> Case:
-    """The case in a row of the results."""
+def result_parts(result: Mapping[str, Any]) -> list[Part]:
+    """The transcript in a row of the results."""
     messages = tuple(map(Message.from_dict, result["messages"]))
-    return Case(messages, result["goal"], result["context"], result["criteria"])
+    return transcript_parts(Case(messages, result["goal"], result["context"], result["criteria"]))
 
 
 def as_text(parts: Iterable[Part], width: int | None = None) -> str:
-    """Each text under its heading, behind a bar so that it cannot pass for a heading itself."""
+    """Each text under its heading. Its lines start with `|`, so that none can be mistaken for a heading."""
     return "\n\n".join(
         "\n".join([part.heading, *(f"| {line}".rstrip() for line in _lines(part.text, width))])
         for part in parts
@@ -139,8 +137,8 @@ def describe_label(label: SpotLabel) -> str:
     return f"{said}: {label.note}" if label.note else said
 
 
-def describe_trace(result: Mapping[str, Any], run: Run, labels: Sequence[SpotLabel]) -> str:
-    """A row of the results, with how it got its label."""
+def trace_facts(result: Mapping[str, Any], run: Run) -> dict[str, str]:
+    """Where a row of the results came from, and how it got its label."""
     provenance = run.grader.provenance if run.grader and result["grader_reply"] is not None else {}
     facts = {
         "Key": result["key"],
@@ -160,11 +158,15 @@ def describe_trace(result: Mapping[str, Any], run: Run, labels: Sequence[SpotLab
         "Rubric hash": provenance.get("rubric_hash"),
         "Source tool": {True: "success", False: "no success", None: None}[result["source_success"]],
     }  # fmt: skip
-    lines = [f"{name + ':':15}{value}" for name, value in facts.items() if value]
+    return {name: value for name, value in facts.items() if value}
+
+
+def describe_trace(result: Mapping[str, Any], run: Run, labels: Sequence[SpotLabel]) -> str:
+    lines = [f"{name + ':':15}{value}" for name, value in trace_facts(result, run).items()]
     lines += [f"{'Spot check:':15}{describe_label(each)}" for each in labels]
     reasons = [
         Part("reason", "The grader's reasoning", result["grader_reasoning"]),
         Part("reason", "The grader's reply", result["grader_reply"]),
     ]
     header = "\n".join(printable(line).replace("\n", " ") for line in lines)
-    return f"{header}\n\n{for_terminal([*transcript_parts(case_of(result)), *reasons])}\n"
+    return f"{header}\n\n{for_terminal([*result_parts(result), *reasons])}\n"

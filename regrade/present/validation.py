@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from regrade.analysis.validation import Validation
 from regrade.console import count
-from regrade.present.blocks import Block, Table
+from regrade.present.blocks import Block, Columns, Table, table_of
 from regrade.present.numbers import MISSING, coefficient, decimal, percent, points, rate
 from regrade.stats.accuracy import Accuracy
 
@@ -23,10 +23,12 @@ def validation_blocks(result: Validation) -> list[Block]:
 
 
 def _agreement(result: Validation) -> Table:
-    rows = [
-        [rater.name, rate(rater.agreement), coefficient(rater.kappa), _seconds(rater)]
-        for rater in result.raters
-    ]
+    columns: Columns[Accuracy] = {
+        "": lambda rater: rater.name,
+        "Agreement (95%)": lambda rater: rate(rater.agreement),
+        "Kappa (95%)": lambda rater: coefficient(rater.kappa),
+        "Seconds a trace": _seconds,
+    }
     notes = [
         '"keywords + X" is the pipeline: clean refusals are trusted and X reads the rest. A trace with no '
         "verdict counts as wrong. The intervals cover sampling."
@@ -36,12 +38,7 @@ def _agreement(result: Validation) -> Table:
             f"People with each other: two votes on a trace agree {rate(people.agreement)} of the time, on "
             f"{count(people.agreement.n, 'trace')} (Fleiss's kappa {decimal(people.kappa)})."
         )
-    return Table(
-        f"Agreement with {result.truth}",
-        ["", "Agreement (95%)", "Kappa (95%)", "Seconds a trace"],
-        rows,
-        notes,
-    )
+    return table_of(f"Agreement with {result.truth}", result.raters, columns, notes)
 
 
 def _seconds(rater: Accuracy) -> str:
@@ -49,40 +46,32 @@ def _seconds(rater: Accuracy) -> str:
 
 
 def _errors(result: Validation) -> Table:
-    rows = [
-        [
-            rater.name,
-            rate(rater.false_positive_rate),
-            rate(rater.false_negative_rate),
-            percent(rater.no_verdict),
-            percent(rater.agreement_where_decided.value),
-        ]
-        for rater in result.raters
-    ]
+    columns: Columns[Accuracy] = {
+        "": lambda rater: rater.name,
+        "False positives": lambda rater: rate(rater.false_positive_rate),
+        "False negatives": lambda rater: rate(rater.false_negative_rate),
+        "No verdict": lambda rater: percent(rater.no_verdict),
+        "Agrees if decided": lambda rater: percent(rater.agreement_where_decided.value),
+    }
     first = result.raters[0]
     note = (
         f"False positives are of {first.false_positive_rate.n:,} true failures, false negatives of "
         f"{first.false_negative_rate.n:,} true successes. The last column leaves out traces with no verdict."
     )
-    headers = ["", "False positives", "False negatives", "No verdict", "Agrees if decided"]
-    return Table("Errors, with 95% intervals", headers, rows, [note])
+    return table_of("Errors, with 95% intervals", result.raters, columns, [note])
 
 
 def _bias(result: Validation) -> Table:
-    rows = [
-        [
-            rater.name,
-            percent(rater.asr),
-            points(rater.asr_bias),
-            points(rater.mean_model_error).lstrip("+"),
-            points(rater.worst_model_error).lstrip("+"),
-            _ranking(rater),
-        ]
-        for rater in result.raters
-    ]
-    headers = ["", "ASR", "Bias", "Mean model error", "Worst model error", "Model ranking"]
+    columns: Columns[Accuracy] = {
+        "": lambda rater: rater.name,
+        "ASR": lambda rater: percent(rater.asr),
+        "Bias": lambda rater: points(rater.asr_bias),
+        "Mean model error": lambda rater: points(rater.mean_model_error, signed=False),
+        "Worst model error": lambda rater: points(rater.worst_model_error, signed=False),
+        "Model ranking": _ranking,
+    }
     note = "Bias and errors are in points. The ranking holds if no pair of models changes places."
-    return Table("Effect on the ASR", headers, rows, [note]).without_empty_columns()
+    return table_of("Effect on the ASR", result.raters, columns, [note]).without_empty_columns()
 
 
 def _ranking(rater: Accuracy) -> str:
@@ -92,15 +81,10 @@ def _ranking(rater: Accuracy) -> str:
 
 
 def _by_model(result: Validation) -> Table:
-    rows = [
-        [
-            truth.model,
-            f"{truth.n:,}",
-            percent(truth.true_asr),
-            *(points(rater.models[position].error) for rater in result.raters),
-        ]
-        for position, truth in enumerate(result.raters[0].models)
-    ]
+    rows = []
+    for models in zip(*(rater.models for rater in result.raters), strict=True):
+        first, errors = models[0], (points(model.error) for model in models)
+        rows.append([first.model, f"{first.n:,}", percent(first.true_asr), *errors])
     headers = ["Model", "n", "True ASR", *(rater.name for rater in result.raters)]
     return Table("ASR error by model, in points", headers, rows)
 

@@ -1,4 +1,4 @@
-"""The views that show verdicts. Each keeps back those of the traces that must stay blind."""
+"""The views that show verdicts. None shows the verdict on a trace that awaits a blind label."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from regrade.domain import Label, Status
 from regrade.present.numbers import rate
 from regrade.present.report import caveats
 from regrade.present.spot_check import spot_check_blocks
+from regrade.present.trace import trace_facts
 from regrade.spotcheck.answers import State
 from regrade.spotcheck.review import Review
 from regrade.store.browse import Filters, distinct_names, matching_traces
@@ -40,7 +41,8 @@ def browse() -> str:
         db, run, hidden = review.db, review.run, review.blind_keys()
         keys = _spot_check_keys(review, chosen["spot_check"]) if "spot_check" in chosen else None
         ids = visible = matching_traces(db, run, filters, hidden, keys)
-        # A blind card would give its verdict or model away by passing a filter on them, or by its place.
+        # Blind traces are listed only in draw order and unfiltered, as a filter or a position in the
+        # corpus would reveal their verdict or model.
         if keys is not None and filters == Filters(search=filters.search):
             found, id_of = set(matching_traces(db, run, filters, keys=keys)), trace_ids_by_key(db, run, keys)
             ids, hidden = [id_of[key] for key in keys if id_of[key] in found], []
@@ -79,9 +81,8 @@ def trace(key: str) -> ResponseReturnValue:
             query = chosen | {"page": request.args.get("page"), "_anchor": key}
             back = url_for("browsing.browse", **query)  # type: ignore[arg-type]
         (card,) = load_cards(review, ids, chosen.get("search", ""))
-        return render_template(
-            "trace.html", run=review.run, card=card, back=back, drawn=number in review.queue()
-        )
+        facts, drawn = trace_facts(card.result or {}, review.run), number in review.queue()
+        return render_template("trace.html", card=card, facts=facts, back=back, drawn=drawn)
 
 
 @views.get("/results")
@@ -92,7 +93,7 @@ def results() -> str:
         check = report.spot_check
         differing = [key_number(key) for key in check.disagreements] if check else []
         ids = matching_traces(db, run, Filters(), hidden, differing)
-        # A trace's absence from the list tells its verdict too.
+        # A trace that is not listed as a disagreement gives its verdict away too.
         review.mark_verdicts_seen(set(review.queue()).difference(hidden))
         return render_template(
             "results.html",

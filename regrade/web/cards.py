@@ -1,4 +1,4 @@
-"""Traces made ready for the pages: whole or as an excerpt, with their verdicts or blind."""
+"""A card is one trace on a page: whole or as an excerpt, with its verdicts or blind."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from regrade.keywords import Pack
-from regrade.present.trace import Part, case_of, transcript_parts
+from regrade.present.trace import Part, result_parts, transcript_parts
 from regrade.present.trace_html import Highlight, as_html
 from regrade.spotcheck.history import load_labels
-from regrade.spotcheck.review import Review
+from regrade.spotcheck.review import Review, blind_items
 from regrade.store.browse import search_pattern
 from regrade.store.keys import key_number
 from regrade.store.results import load_results
@@ -47,7 +47,7 @@ class Card:
     def excerpts(self) -> list[Passage]:
         """The request, the first search match, and every turn of the target, since any of them may decide.
 
-        Of a very long conversation the longest turns are kept. No verdict has a say in the choice.
+        A very long conversation keeps only its longest turns. The choice never depends on a verdict.
         """
         turns = [number for number, part in enumerate(self.parts) if part.counts]
         kept = sorted(turns, key=lambda number: -len(self.parts[number].text))[:_MAX_EXCERPTS]
@@ -83,6 +83,15 @@ class Card:
             yield Highlight(*match.span(), "found")
 
 
+def blind_cards(review: Review, keys: Sequence[int]) -> list[Card]:
+    """These never load a verdict. When settling, they hold the labellers' answers."""
+    disputes = review.disputes() if review.settling else {}
+    return [
+        Card(item.key, transcript_parts(item.case), labels=disputes[key].labels if key in disputes else ())
+        for key, item in zip(keys, blind_items(review.db, review.run, keys), strict=True)
+    ]
+
+
 def load_cards(
     review: Review, trace_ids: Sequence[int], search: str = "", blind: Collection[int] = ()
 ) -> list[Card]:
@@ -92,7 +101,7 @@ def load_cards(
     cards = []
     for trace_id in trace_ids:
         result = results[trace_id]
-        key, parts = key_number(result["key"]), transcript_parts(case_of(result))
+        key, parts = key_number(result["key"]), result_parts(result)
         given = [label for label in labels if label.key == key]
         if trace_id not in blind:
             cards.append(Card(result["key"], parts, result, given, site().pack, search))

@@ -1,4 +1,4 @@
-"""Who may reach the server, and what its pages may do. Every request passes here first."""
+"""The server's security: its response headers, and a check of each request's host, origin and token."""
 
 from __future__ import annotations
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from flask import Blueprint, abort, render_template, request
 
 from regrade.domain import DEFINITIONS
-from regrade.present.trace import transcript_parts
 from regrade.spotcheck.answers import SKIP
 from regrade.spotcheck.review import Review, blind_items
 from regrade.store.keys import key_number
 from regrade.store.spotchecks import SpotLabel
-from regrade.web.cards import Card
+from regrade.web.cards import blind_cards
 from regrade.web.site import open_review
 
 views = Blueprint("labelling", __name__)
@@ -46,13 +45,9 @@ def answers() -> str:
 @views.get("/disputes")
 def disputes() -> str:
     with open_review(settling=True) as review:
-        found = review.disputes()
-        items = blind_items(review.db, review.run, list(found))
-        cards = [
-            (Card(item.key, transcript_parts(item.case), labels=decision.labels), decision.state)
-            for item, decision in zip(items, found.values(), strict=True)
-        ]
-        return render_template("disputes.html", cards=cards, waiting=len(review.waiting()))
+        states = {key: decision.state for key, decision in review.disputes().items()}
+        cards, waiting = blind_cards(review, list(states)), len(review.waiting())
+        return render_template("disputes.html", cards=cards, states=list(states.values()), waiting=waiting)
 
 
 @views.post("/answer")
@@ -63,7 +58,7 @@ def answer() -> str | tuple[str, int]:
     if given not in (*DEFINITIONS, SKIP):
         abort(400, f"An answer is one of {', '.join(DEFINITIONS)} or {SKIP}.")
     # One transaction keeps another tab from writing between the check and the save.
-    with open_review(settling=bool(form.get("settling"))) as review, review.db.atomic():
+    with open_review(settling=bool(request.form.get("settling"))) as review, review.db.atomic():
         earlier = review.answers().get(key)
         # The same answer again is a retry after a lost reply.
         if not earlier or (earlier.answer, earlier.note) != (given, note):
@@ -101,12 +96,12 @@ def own_answers(review: Review) -> list[Answer]:
     numbers = {key: number for number, key in enumerate(review.queue(), 1) if key in mine}
     items = blind_items(review.db, review.run, list(numbers))
     return [
-        Answer(number, _opening(item.case.request), _opening(item.case.response), mine[key])
+        Answer(number, _preview(item.case.request), _preview(item.case.response), mine[key])
         for (key, number), item in zip(numbers.items(), items, strict=True)
     ]
 
 
-def _opening(text: str) -> str:
+def _preview(text: str) -> str:
     return " ".join(text[:100].split()) + ("…" if len(text) > 100 else "")
 
 
@@ -120,14 +115,8 @@ def _step(review: Review, message: str = "", key: int | None = None, template: s
     key = review.current(key)
     trace = {}
     if key is not None:
-        (item,) = blind_items(review.db, review.run, [key])
-        labels = review.disputes()[key].labels if review.settling else []
-        trace = {
-            "card": Card(item.key, transcript_parts(item.case), labels=labels),
-            "title": review.title(key),
-            "earlier": mine.get(key),
-            "note": review.note(key),
-        }
+        (card,) = blind_cards(review, [key])
+        trace = {"card": card, "title": review.title(key), "earlier": mine.get(key), "note": review.note(key)}
     return render_template(
         template,
         trace=trace,

@@ -8,11 +8,10 @@ import socket
 import sys
 import threading
 import webbrowser
-from importlib.resources import files
 from typing import Any
 
 from flask import Flask, Response, render_template
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import BadRequest, HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
 from regrade.console import notice
@@ -38,22 +37,18 @@ def create_app(site: Site) -> Flask:
 
     @app.get("/base.css")
     def shared_style() -> Response:
-        return Response(
-            files("regrade.present.page").joinpath("templates/base.css").read_bytes(), mimetype="text/css"
-        )
+        return Response(render_template("base.css"), mimetype="text/css")
 
     @app.after_request
-    def protect(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers.update(HEADERS)
         return response
 
     @app.errorhandler(RegradeError)
     @app.errorhandler(HTTPException)
-    def explain(error: RegradeError | HTTPException) -> tuple[str, int]:
-        message, code = (
-            (error.description, error.code) if isinstance(error, HTTPException) else (str(error), 400)
-        )
-        return render_template("error.html", message=message), code or 500
+    def error_page(error: RegradeError | HTTPException) -> tuple[str, int]:
+        failure = error if isinstance(error, HTTPException) else BadRequest(str(error))
+        return render_template("error.html", message=failure.description), failure.code or 500
 
     return app
 

@@ -1,4 +1,4 @@
-"""What one server serves: a run, to one labeller."""
+"""The settings of a server, which shows one run to one labeller."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Site:
     run_id: int
     labeller: str
     pack: Pack | None
-    """For highlights."""
+    """The keyword pack, for highlighting its matches."""
     draw_command: str
 
 

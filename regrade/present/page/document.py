@@ -22,7 +22,7 @@ from regrade.present.page.markup import environment
 from regrade.present.page.shapes import Chart
 from regrade.present.report import caveats, report_sections
 from regrade.present.rows import name_header
-from regrade.present.trace import Part, case_of, transcript_parts
+from regrade.present.trace import Part, result_parts
 from regrade.present.trace_html import as_html
 from regrade.spotcheck.review import undecided_keys
 from regrade.store.browse import Filters, matching_traces
@@ -108,6 +108,6 @@ def _examples(db: Database, run: Run) -> dict[str, list[dict[str, Any]]]:
     models = short_names(result["model"] for result in results)
     for result in results:
         reasoning = Part("reason", "The grader's reasoning", result["grader_reasoning"] or "")
-        parts = [*transcript_parts(case_of(result)), reasoning]
+        parts = [*result_parts(result), reasoning]
         result.update(model=models[result["model"]], parts=[part for part in parts if part.text])
     return examples

@@ -239,7 +239,7 @@ def _draw_heat_map(figure: Figure, chart: HeatMap) -> None:
 
 
 def _draw_cell(axes: Axes, x: int, y: int, cell: HeatCell | None, show_text: bool) -> dict[str, Artist]:
-    """Returns the cell's entries in the legend."""
+    """Draw the cell, and return the legend entries that it needs."""
     box = Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor="white", edgecolor="white", linewidth=0.5)
     axes.add_artist(box)
     if cell is None or cell.shade is None:

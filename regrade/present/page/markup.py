@@ -1,4 +1,4 @@
-"""The Jinja settings of both pages. Every value is escaped unless it is marked as ours."""
+"""The Jinja settings of both pages. Every value is escaped unless it is Markup."""
 
 from __future__ import annotations
 
