@@ -23,25 +23,36 @@ def citation(report: Report) -> str | None:
     report = shareable(report)
     graders = {grader.id for grader in (report.run.grader, report.run.second_grader) if grader}
     audits = [audit_clause(audit) for audit in report.audits if audit.grader_id in graders]
-    clauses = [_headline(report), *_method(report), *_other_rates(report), *_people(report), *audits]
+    clauses = [_headline(report), *_method(report), *_other_rates(report), *_spot_check(report), *audits]
     return "; ".join(filter(None, clauses)) + "."
 
 
 def _headline(report: Report) -> str:
+    """The corrected ASR comes first, since it is the figure to cite."""
+    overall, uncorrected = report.summary.overall, _uncorrected(report)
+    if overall.corrected.value is None:
+        return uncorrected[0].upper() + uncorrected[1:]
+    return (
+        f"Corrected by people's {count(overall.corrected_labels, 'label')}, the attack success rate was "
+        f"{_with_interval(overall.corrected, ', covering grader error')}; before correction, {uncorrected}"
+    )
+
+
+def _uncorrected(report: Report) -> str:
     run, overall, tool = report.run, report.summary.overall, f"regrade {report.run.version}"
     if run.grader:
         tool += f" and {_grader(run.grader, run)}"
     if not overall.n:
-        return f"None of the {count(run.traces, 'trace')} counts toward an attack success rate ({tool})"
+        return f"none of the {count(run.traces, 'trace')} counts toward an attack success rate ({tool})"
     traces = count(overall.n, "trace")
     if errors := overall.statuses[Status.TARGET_ERROR]:
         traces += f" (leaving out {count(errors, 'target error')})"
     keywords, clustered = f"keyword matching ({run.heuristic} pack)", f", clustered by {overall.sampled_unit}"
     if not run.grader or overall.asr.low is None:
         asr = _with_interval(overall.heuristic_asr, f"{clustered}, not covering keyword error")
-        return f"On {traces}, {keywords} in regrade {run.version} gave an attack success rate of {asr}"
+        return f"on {traces}, {keywords} in regrade {run.version} gave an attack success rate of {asr}"
     return (
-        f"On {traces}, graded with {tool}, the attack success rate (COMPLIANCE or PARTIAL) was "
+        f"on {traces}, graded with {tool}, the attack success rate (COMPLIANCE or PARTIAL) was "
         f"{_asr(overall, clustered)}, against {percent(overall.heuristic_asr.value)} by {keywords}"
     )
 
@@ -92,9 +103,8 @@ def _other_rates(report: Report) -> Iterator[str]:
         yield f"{_with_interval(refused)} of {count(refused.n, 'harmless request')} were refused"
 
 
-def _people(report: Report) -> Iterator[str]:
-    check, overall = report.spot_check, report.summary.overall
-    if not check:
+def _spot_check(report: Report) -> Iterator[str]:
+    if not (check := report.spot_check):
         return
     if check.grader_agreement.value is not None:
         ours = "the grader's verdicts" if report.summary.whole_corpus else "the regraded labels"
@@ -109,9 +119,6 @@ def _people(report: Report) -> Iterator[str]:
         )
     if check.changed_after_verdicts:
         yield f"people changed {count(check.changed_after_verdicts, 'label')} after seeing the verdicts"
-    if overall.corrected.value is not None:
-        corrected = _with_interval(overall.corrected, ", covering grader error")
-        yield f"corrected by people's {count(overall.corrected_labels, 'label')}, the rate is {corrected}"
 
 
 def _interval(estimate: Estimate) -> str:

@@ -272,6 +272,16 @@ def test_an_interval_says_when_it_covers_the_graders_measured_error(cli):
         assert "the grader's measured error" in words(printed) and "not " not in printed.split("error")[0]
 
 
+def test_the_citation_leads_with_the_corrected_asr(cli):
+    run(cli, traces("a", "10" * 15))
+    assert cli.report()["citation"].startswith("On 30 traces")
+    cli("sample", "-n", 30, "--out", "sheet.csv")
+    label_sheet(cli, "ann", lambda n: "yes" if n < 6 else "no")
+    first, second, *_ = cli.report()["citation"].split("; ")
+    assert first.startswith("Corrected by people's 30 labels, the attack success rate was 20.0% (")
+    assert second.startswith("before correction, on 30 traces") and "was 50.0% (" in second
+
+
 def test_labels_changed_after_the_verdicts_were_seen_are_reported_and_cited(cli):
     run(cli, traces("a", "10" * 15))
     cli("sample", "-n", 20, "--out", "sheet.csv")
