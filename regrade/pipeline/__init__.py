@@ -9,6 +9,7 @@ from sqlite_utils import Database
 
 from regrade.keywords import load_pack
 from regrade.pipeline.budget import spend_budget
+from regrade.pipeline.gc_tuning import less_frequent_gc
 from regrade.pipeline.grading import explain_ungraded, grade_routed
 from regrade.pipeline.intake import read_and_label
 from regrade.pipeline.job import start_job
@@ -20,6 +21,7 @@ from regrade.stats.summary import stored_figures
 from regrade.store.runs import Run, finish_run, load_run, measured_error
 
 
+@less_frequent_gc()
 def run_pipeline(db: Database, corpus: Corpus, options: RunOptions) -> tuple[Run, pd.DataFrame]:
     """Regrade a corpus, and return the run and its outcomes. Each step is saved, so a second call resumes."""
     corpus_id, pack_id = read_and_label(db, corpus, load_pack(options.heuristic), repeats=options.repeats)
