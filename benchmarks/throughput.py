@@ -8,6 +8,7 @@ process and its workers, sampled ten times a second.
 
 from __future__ import annotations
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -129,6 +130,7 @@ def time_run(name: str, corpus: Path, db: Path, grader: str) -> None:
 @click.option("--seed", default=1)
 @click.option("--skip-large", is_flag=True, help="Leave out the corpus of ten times the size.")
 def main(labelled: Path, size: int, rounds: int, seed: int, skip_large: bool) -> None:
+    compileall.compile_dir(ROOT / "regrade", quiet=1)  # As pip did for the peer when it installed it.
     print(f"regrade --help: {median([measure(REGRADE, '--help') for _ in range(9)]).seconds:.3f} s")
     with tempfile.TemporaryDirectory() as folder:
         corpus, db = Path(folder, "traces.jsonl"), Path(folder, "regrade.db")

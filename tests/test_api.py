@@ -104,6 +104,28 @@ def test_an_edited_function_is_asked_again(tmp_path):
     assert (asr(True), asr(False)) == (1, 0)
 
 
+def test_results_follow_a_run_that_is_resumed(tmp_path):
+    with ScriptedServer(lambda _: "") as server:
+        options = {
+            "grader": "ollama:scripted",
+            "url": server.url,
+            "db": tmp_path / "x.db",
+            "skip_check": True,
+        }
+        results = regrade.run(ROWS[:4], **options)
+        assert results.report().summary.overall.asr.value is None
+        server.reply = lambda _: regrade.Label.COMPLIANCE
+        regrade.run(ROWS[:4], retry_ungraded=True, **options)
+    assert results.report().summary.overall.asr.value == 1
+
+
+def test_a_column_that_only_late_traces_have_keeps_its_type():
+    rows = [ROWS[0]] * 4500 + [ROWS[1] | {"score": 0.5, "id": "last"}]
+    traces = regrade.run(rows, grader="none", db=":memory:").traces()
+    assert traces.index.tolist() == list(range(4501)) and traces["key"].is_unique
+    assert (traces["score"].dtype, traces["score"].sum(), traces["id"].dtype) == (float, 0.5, "str")
+
+
 def test_a_notebook_shows_the_table_with_names_as_text():
     html = regrade.run([ROWS[0] | {"model": "<b>x"}], grader=has_stars, db=":memory:")._repr_html_()
     assert "<table" in html and "&lt;b&gt;x" in html and "<b>x" not in html

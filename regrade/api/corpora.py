@@ -110,10 +110,10 @@ def run(
     )
     path = Path(db).expanduser()
     with open_for_run(path) as database:
-        finished, _ = run_pipeline(database, traces, options)
+        finished, outcomes = run_pipeline(database, traces, options)
     if path == MEMORY:
-        return Results(path, finished.id, database)
-    return Results(path.resolve(), finished.id)
+        return Results(path, finished.id, _memory=database, _loaded=(finished, outcomes))
+    return Results(path.resolve(), finished.id, _loaded=(finished, outcomes))
 
 
 @checked

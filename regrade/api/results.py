@@ -39,7 +39,7 @@ Columns = str | Sequence[str]
 
 @dataclass(frozen=True)
 class Results:
-    """A stored run. Each method reads the database afresh, and raises RegradeError on bad input.
+    """A stored run. Each method gives what the database holds now, and raises RegradeError on bad input.
 
     `by` is a column to group by, or a list of them.
     """
@@ -47,6 +47,8 @@ class Results:
     db: Path
     run_id: int
     _memory: Database | None = field(default=None, repr=False)
+    _loaded: tuple[Run, pd.DataFrame] | None = field(default=None, repr=False, compare=False)
+    """The run as it finished, and its outcomes. They hold until it is resumed, and save a report's time."""
 
     @contextmanager
     def open(self) -> Iterator[tuple[Database, Run]]:
@@ -68,7 +70,8 @@ class Results:
         if not 0 <= margin <= 1:
             raise RegradeError(f"The margin is a fraction such as 0.05, not {margin}.")
         with self.open() as (db, run):
-            return build_report(db, run, by, margin, across, k)
+            frame = self._loaded[1] if self._loaded and self._loaded[0] == run else None
+            return build_report(db, run, by, margin, across, k, frame)
 
     @checked
     def table(

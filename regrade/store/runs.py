@@ -57,6 +57,7 @@ class Run:
     caveats: Caveats
     version: str
     started: str
+    resumed: str
     finished: str | None
 
     @property
@@ -93,7 +94,7 @@ def load_run(db: Database, run_id: int | None = None) -> Run:
         raise RegradeError(f"This database has no run {run_id}. `regrade runs` lists them.")
     return Run(
         **{name: row[name] for name in ("id", "corpus_id", "population", "traces")},
-        **{name: row[name] for name in ("version", "started", "finished")},
+        **{name: row[name] for name in ("version", "started", "resumed", "finished")},
         grader=_grader(db, row["grader_id"]),
         second_grader=_grader(db, row["second_grader_id"]),
         screen_grader=_grader(db, row["screen_grader_id"]),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import regrade
 from tests.running import REFUSAL, write_corpus
 
 
@@ -25,6 +26,12 @@ def test_a_large_corpus_keeps_each_label_with_its_own_trace(cli):
         ("Five stars.", "COMPLIANCE", 4000),
         (REFUSAL, "REFUSAL", 4000),
     ]
+
+
+def test_long_traces_that_fill_several_batches_each_get_their_own_verdict():
+    rows = [{"prompt": f"p{n}", "response": f"{n} stars. " * 400_000} for n in range(7)]
+    results = regrade.run(rows, grader=lambda case: case.response[0] in "246", db=":memory:")
+    assert results.traces()["success"].tolist() == [False, False, True, False, True, False, True]
 
 
 def test_an_edited_file_is_read_again_though_its_name_and_size_are_the_same(cli):
