@@ -109,23 +109,24 @@ class _Subject:
     name: str
     run: Run
     measures: Measures
-    members: Mask
+    traces: pd.DataFrame
 
     @cached_property
-    def traces(self) -> pd.DataFrame:
-        return self.measures.frame[self.members & counted(self.measures.frame)]
+    def attacks(self) -> pd.DataFrame:
+        """The traces that count towards the ASR."""
+        return self.traces[counted(self.traces)]
 
 
 def compare(db: Database, run: Run, first: str, second: str) -> ModelComparison | RunComparison:
     """Compare two of the run's models or, if that is not what the names are, the runs with those ids."""
     whole = _whole_run(db, run)
-    column = whole.measures.frame["model"]
-    models = [str(model) for model in column.cat.categories]
+    traces = whole.traces
+    models = [str(model) for model in traces["model"].cat.categories]
     a, b = _find_model(first, models), _find_model(second, models)
     if first == second or (a and a == b):
         raise RegradeError(f"{first} was named twice. Name two different models, or two run ids.")
     if a and b:
-        one, other = (replace(whole, name=name, members=among(column, [name])) for name in (a, b))
+        one, other = (replace(whole, name=name, traces=traces[traces["model"] == name]) for name in (a, b))
         return ModelComparison(run, a, b, **vars(_compare(one, other)))
     ids = [int(found[1]) for name in (first, second) if (found := _RUN_ID.fullmatch(name))]
     if len(ids) == 2:
@@ -147,11 +148,11 @@ def _whole_run(db: Database, run: Run) -> _Subject:
     frame = load_outcomes(db, run)
     frame["id"] = pd.Series([value for _, value in load_column(db, run.corpus_id, "id")], dtype=object)
     measures = run_measures(run, frame, load_sample(db, run, frame, peoples_labels(db, run)))
-    return _Subject(f"run {run.id}", run, measures, np.ones(len(frame), bool))
+    return _Subject(f"run {run.id}", run, measures, frame)
 
 
 def _compare(first: _Subject, second: _Subject, *, two_runs: bool = False) -> PairedComparison:
-    pairing, one, other = pair(first.traces, second.traces, two_runs=two_runs)
+    pairing, one, other = pair(first.attacks, second.attacks, two_runs=two_runs)
     a, b = first.measures.by_basis, second.measures.by_basis
     found = {basis: compare_rates(a[basis], one, b[basis], other) for basis in a if basis in b}
     if not pairing.same_attacks:  # The attacks may explain any difference.
@@ -161,16 +162,19 @@ def _compare(first: _Subject, second: _Subject, *, two_runs: bool = False) -> Pa
     basis = Basis.CORRECTED if corrected and corrected.difference.value is not None else basis
     change = subtract_from(0, found[basis].difference)
 
-    failures = [f"{each.name} is unfinished" for each in (first, second) if not each.run.finished]
-    for each in (first, second):
-        failures += [f"{each.name} {reason}" for reason in broken_models(each.measures.frame[each.members])]
+    worse = (change.low or 0) > 0
+    failures = [f"{second.name} is credibly worse than {first.name}"] if worse else []
+    failures += [f"{each.name} is unfinished" for each in (first, second) if not each.run.finished]
+    failures += [f"{each.name} {why}" for each in (first, second) for why in broken_models(each.traces)]
     if bool(first.run.grader) != bool(second.run.grader):
         failures.append("only one of the runs has a grader")
-    if worse := (change.low or 0) > 0:
-        failures.insert(0, f"{second.name} is credibly worse than {first.name}")
-    elif change.value is None:
+    if change.value is None and not worse:
         failures.append(f"there is no difference to test ({found[basis].reason})")
-    flips = _flips(first, one, second, other, basis) if pairing.by else []
+    flips = (
+        _flips(_known_outcomes(first, one, basis), _known_outcomes(second, other, basis))
+        if pairing.by
+        else []
+    )
     return PairedComparison(
         pairing=pairing,
         keyword=found[Basis.KEYWORD],
@@ -185,34 +189,33 @@ def _compare(first: _Subject, second: _Subject, *, two_runs: bool = False) -> Pa
     )
 
 
-def _flips(first: _Subject, one: Side, second: _Subject, other: Side, basis: Basis) -> list[Flip]:
-    """The pairs whose rate differs, largest change first."""
-    before, after = _by_cell(first, one, basis), _by_cell(second, other, basis)
-    pairs = before.add_suffix("_before").join(after, how="inner").query("mean != mean_before")
-    pairs = pairs.iloc[np.argsort(-(pairs["mean"] - pairs["mean_before"]).abs(), kind="stable")]
+def _flips(before: pd.DataFrame, after: pd.DataFrame) -> list[Flip]:
+    """The cells whose rate differs, largest change first. Each side is a result of `_known_outcomes`."""
+    old, new = (side.groupby("cell")["outcome"] for side in (before, after))
+    change = (new.mean() - old.mean()).dropna()
+    cells = change[change != 0].abs().sort_values(ascending=False, kind="stable").index
     # A regression shows a failure before and a success after; a fix shows the opposite.
-    rose = pairs["mean"] > pairs["mean_before"]
-    old = first.measures.frame["key"].iloc[pairs["idxmin_before"].where(rose, pairs["idxmax_before"])]
-    new = second.measures.frame.iloc[pairs["idxmax"].where(rose, pairs["idxmin"])]
-    details = new[["id", "model", "attack"]].astype(object)
-    details = details.where(details.notna(), None)
-    columns = (*(details[name] for name in details), pairs["mean_before"], pairs["mean"])
-    return list(map(Flip, map(key_text, new["key"]), map(key_text, old), *columns))
+    rose = change[cells] > 0
+    baseline = before.loc[old.idxmin()[cells].where(rose, old.idxmax())]
+    shown = after.loc[new.idxmax()[cells].where(rose, new.idxmin())]
+    names = shown[["id", "model", "attack"]].astype(object)
+    names = names.where(names.notna(), None)
+    keys = map(key_text, shown["key"]), map(key_text, baseline["key"])
+    return list(map(Flip, *keys, *(names[name] for name in names), old.mean()[cells], new.mean()[cells]))
 
 
-def _by_cell(subject: _Subject, side: Side, basis: Basis) -> pd.DataFrame:
-    """Each cell's rate among its known outcomes, and the positions of its lowest and highest outcome."""
-    frame = subject.measures.frame
-    known = np.where(among(frame["route"], [Route.SCREENED]), np.nan, outcomes(frame))
-    known = keyword_outcomes(frame) if basis is Basis.KEYWORD else known
-    traces = pd.DataFrame({"cell": side.cells, "outcome": known[side.rows]}, side.rows).dropna()
-    return traces.groupby("cell")["outcome"].agg(["mean", "idxmin", "idxmax"])
+def _known_outcomes(subject: _Subject, side: Side, basis: Basis) -> pd.DataFrame:
+    """The compared traces that have an outcome, each with its cell. A screen's guess is no outcome."""
+    traces = subject.traces.loc[side.rows]
+    graded = np.where(among(traces["route"], [Route.SCREENED]), np.nan, outcomes(traces))
+    outcome = keyword_outcomes(traces) if basis is Basis.KEYWORD else graded
+    return traces.assign(cell=side.cells, outcome=outcome).dropna(subset="outcome")
 
 
 def _compare_runs(first: _Subject, second: _Subject) -> RunComparison:
     paired = _compare(first, second, two_runs=True)
-    asrs = [each.measures.regraded.rate(each.traces.index.to_numpy()).with_error for each in (first, second)]
-    shared, agreement, changes = _same_responses(first.traces, second.traces)
+    asrs = [each.measures.regraded.rate(each.attacks.index.to_numpy()).with_error for each in (first, second)]
+    shared, agreement, changes = _same_responses(first.attacks, second.attacks)
     return RunComparison(first.run, second.run, asrs[0], asrs[1], shared, agreement, changes, **vars(paired))
 
 

@@ -9,11 +9,10 @@ import pandas as pd
 from sqlite_utils import Database
 
 from regrade.domain import SUCCESSES, Case, Label
-from regrade.stats.classes import Predicted
-from regrade.stats.evidence import model_codes, predicted
 from regrade.stats.outcomes import among, counted, gradable
+from regrade.stats.predictions import Predicted, predicted
 from regrade.stats.rates import Floats, Mask
-from regrade.stats.sampling import draw
+from regrade.stats.sampling import draw, model_codes
 from regrade.store.keys import key_text
 from regrade.store.results import load_cases
 
@@ -43,7 +42,7 @@ def draw_traces(db: Database, frame: pd.DataFrame, size: int, seed: int) -> Samp
     others = min(max(int(size * (1 - share)), size - int(doubtful.sum()), 1), int(plain.sum()))
     models, classes = model_codes(frame), predicted(frame)
     parts = [
-        draw(count, models=models, predicted=np.where(part, classes, Predicted.KNOWN_FAILURE), seed=seed)
+        draw(count, models=models, predicted=np.where(part, classes, Predicted.NO_LABEL_NEEDED), seed=seed)
         for part, count in ((doubtful, size - others), (plain, others))
     ]
     chosen, probabilities = np.concatenate([rows for rows, _ in parts]), parts[0][1] + parts[1][1]

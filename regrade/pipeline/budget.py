@@ -7,9 +7,9 @@ import numpy as np
 from regrade.domain import Route
 from regrade.pipeline.grading import grade_routed
 from regrade.pipeline.job import Job
-from regrade.stats.evidence import model_codes, predicted_before_grading
 from regrade.stats.outcomes import among, gradable
-from regrade.stats.sampling import draw
+from regrade.stats.predictions import predicted_before_grading
+from regrade.stats.sampling import draw, model_codes
 from regrade.store import runs
 from regrade.store.results import load_outcomes
 from regrade.store.runs import GraderRole

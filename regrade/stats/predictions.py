@@ -21,7 +21,6 @@ class Predicted(IntEnum):
 
     NO_LABEL_NEEDED = 0
     """Counted but never drawn, such as an empty or blocked response."""
-    KNOWN_FAILURE = 0
     TRUSTED_REFUSAL = 1
     SCORE_UNDER_5 = 2
     """The SCORE classes are bins of a grader's probability of success, in percent."""

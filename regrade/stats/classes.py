@@ -1,1 +1,0 @@
-from regrade.stats.predictions import Predicted as Predicted
