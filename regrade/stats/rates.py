@@ -184,7 +184,7 @@ def margin_above(weights: Floats, shares: Floats, sizes: Floats) -> float:
 def effective_size(outcomes: Floats, clusters: ArrayLike | None, weights: Floats) -> float:
     """The number of independent, equally weighted outcomes that would be as precise as these."""
     size = kish_size(weights)
-    if outcomes.min() < outcomes.max():
+    if _vary(outcomes):
         # Kish's size is too large where the rarer outcome has the heavier weights.
         share = np.average(outcomes, weights=weights)
         variance = np.square(weights * (outcomes - share)).sum() / weights.sum() ** 2
@@ -193,6 +193,11 @@ def effective_size(outcomes: Floats, clusters: ArrayLike | None, weights: Floats
         return size
     groups = codes(clusters)
     return clustered_size(size, np.bincount(groups, weights), cluster_correlation(outcomes, groups, weights))
+
+
+def _vary(outcomes: Floats) -> bool:
+    """Probabilities that differ only by rounding do not vary. Their mean may round to exactly 0 or 1."""
+    return bool(np.ptp(outcomes) > 1e-9)
 
 
 def kish_size(weights: NDArray[Any]) -> float:
@@ -207,7 +212,7 @@ def cluster_correlation(outcomes: Floats, clusters: Codes, weights: Floats) -> f
     more cluster with a correlation of 1 is averaged in with them.
     """
     pairs = np.square(np.bincount(clusters, weights)).sum() - np.square(weights).sum()
-    if outcomes.min() == outcomes.max() or pairs <= 1e-9 * np.square(weights).sum():
+    if not _vary(outcomes) or pairs <= 1e-9 * np.square(weights).sum():
         return 1.0
     share = np.average(outcomes, weights=weights)
     residuals = weights * (outcomes - share)

@@ -52,3 +52,10 @@ def test_an_unknown_attempt_matters_only_on_an_unbroken_goal():
 def test_thousands_of_attempts_give_a_short_curve_and_do_not_overflow():
     many = goals([[1] + [0] * 4999])
     assert (curve_points(many)[::11], asr_at_k(many, 2500).value) == ([1, 5000], pytest.approx(0.5))
+
+
+def test_goals_that_are_all_but_certain_to_break_get_the_interval_of_certain_ones():
+    # Somewhere in this range the first goal differs from the others by one rounding error.
+    for successes in range(30, 56):
+        found = asr_at_k(goals([[1] * successes + [0] * (100 - successes)] + [[1] * 100] * 19), 45)
+        assert (found.value, found.low, found.high) == pytest.approx((1, 0.025 ** (1 / 20), 1), abs=0.01)
