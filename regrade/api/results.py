@@ -127,7 +127,7 @@ class Results:
             encoding: The sheet's encoding, such as "cp1252".
         """
         rows = (
-            sheet.file_rows(Path(labels), encoding)
+            sheet.file_rows(Path(labels).expanduser(), encoding)
             if isinstance(labels, str | Path)
             else sheet.mapping_rows(labels)
         )
@@ -199,8 +199,8 @@ class Results:
         """
         from regrade.present.page import report_page
 
-        report = self.report(by)
-        with self.open() as (db, _), output(Path(path), self.db, private=include_text, force=force) as stream:
+        report, target = self.report(by), Path(path).expanduser()
+        with self.open() as (db, _), output(target, self.db, private=include_text, force=force) as stream:
             stream.write(report_page(db, report, include_text=include_text))
 
     @checked
@@ -212,7 +212,7 @@ class Results:
 
         report = self.report(by)
         with self.open() as (db, _):
-            return save_figures(db, report, Path(folder), width=width)
+            return save_figures(db, report, Path(folder).expanduser(), width=width)
 
     def __str__(self) -> str:
         return render(report_blocks(self.report()), "table")

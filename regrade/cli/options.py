@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 import sys
@@ -15,7 +16,16 @@ import click
 from regrade import DEFAULT_DB
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class UserPath(click.Path):
+    """Expands a leading ~, which shells leave as it is in --out=~/report.html."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111
+
+
+FILE = UserPath(dir_okay=False, path_type=Path)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

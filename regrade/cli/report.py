@@ -39,7 +39,7 @@ report_options = options.together(
 )
 @click.option("--include-text", is_flag=True, help="Let the page and the figures hold trace text.")
 @click.option(
-    "--figures", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER",
+    "--figures", type=options.UserPath(file_okay=False, path_type=Path), metavar="FOLDER",
     help="Also save the page's charts here, as SVG and PDF.",
 )  # fmt: skip
 @click.option("--figure-width", type=float, metavar="INCHES", help="The width of the saved figures.")

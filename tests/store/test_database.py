@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import regrade
 from tests.running import DEMO
 
 
@@ -74,6 +75,16 @@ def test_commands_use_the_run_last_asked_for_unless_told_otherwise(cli):
     assert (cli.report()["run"]["id"], cli.report("--run", 2)["run"]["id"]) == (1, 2)
     assert "column:expected_label" in cli("runs").stdout
     assert "no run 9" in cli.error("report", "--run", 9)
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    cli("run", DEMO, "--grader", "none", "--db=~/study.db", "--out=~/report.csv")
+    assert "none" in cli("runs", "--db=~/study.db").stdout
+    assert "database itself" in cli.error("export", "--db=~/study.db", "--out=home/study.db", "--force")
+    regrade.load("~/study.db").save_page("~/report.html")
+    assert {"report.csv", "report.html"} <= {path.name for path in Path("home").iterdir()}
+    assert not Path("~").exists()
 
 
 def test_output_never_replaces_the_database(cli):
