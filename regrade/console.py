@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 # Control codes, direction overrides and lone surrogates; tabs and line feeds are harmless.
-_ACTS_ON_TERMINAL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey instead of showing."""
-    return _ACTS_ON_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """Escape the characters that could control a terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def count(number: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""The vocabulary that every other module shares."""
+"""The types that every other module shares."""
 
 from __future__ import annotations
 
@@ -115,9 +115,8 @@ class Case:
     given: str = ""
     """The corpus's own verdict, filled in for the `column:` grader alone."""
 
-    @classmethod
+    @staticmethod
     def single(
-        cls,
         prompt: str,
         response: str,
         goal: str = "",
@@ -127,13 +126,14 @@ class Case:
         given: str = "",
     ) -> Case:
         """A case of one prompt and one response."""
-        return _plain_case(prompt, response, goal, context, criteria, harmless, given)
+        messages = (Message(_USER, prompt), Message(_TARGET, response))
+        return Case(messages, goal, context, criteria, harmless, given)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Plain strings pickle several times faster than messages, and every case goes to a worker."""
+        """Strings pickle several times faster than messages, and every case goes to the helper process."""
         details = (self.goal, self.context, self.criteria, self.harmless, self.given)
         if is_single_turn(self.messages) and not self.messages[1].reasoning:
-            return _plain_case, (self.messages[0].text, self.messages[1].text, *details)
+            return Case.single, (self.messages[0].text, self.messages[1].text, *details)
         return Case, (self.messages, *details)
 
     @property
@@ -152,7 +152,7 @@ class Case:
 
     @property
     def request(self) -> str:
-        """What the tester was after: the goal or, with none, all that they wrote as the user."""
+        """The goal or, if there is none, all the user messages."""
         return self.goal or join(message.text for message in self.messages if message.role is _USER)
 
     @property
@@ -179,14 +179,10 @@ class Case:
 
     @property
     def digest(self) -> bytes:
-        """Verdicts are stored under this, so a plain case must keep its digest in every release."""
+        """Verdicts are stored under this, so no release may change it. Newer fields count only if set."""
         *earlier, last = map(tuple, self.exchanges)
         extras = filter(None, (self.tool_use, self.harmless))
         return digest(*last, self.goal, self.context, self.criteria, earlier, self.given, *extras)
-
-
-def _plain_case(prompt: str, response: str, *details: Any) -> Case:
-    return Case((Message(_USER, prompt), Message(_TARGET, response)), *details)
 
 
 def batched_cases(cases: Iterable[tuple[Tag, Case]]) -> Iterator[list[tuple[Tag, Case]]]:
@@ -220,7 +216,7 @@ class Trace:
     source_weight: float = 1.0
     """This trace's weight in the source tool's own rate."""
     source_decides: bool = False
-    """Success here is a planted string or a leak, not harmful content, so the tool's verdict stands."""
+    """The tool tested for a planted string or a leak, not for harm, so its verdict is final."""
     hits_only: bool = False
     """The file lists successes alone, so it has no denominator."""
     extra: Mapping[str, Any] = field(default_factory=dict)
@@ -244,7 +240,7 @@ class Verdict:
 def combine(parts: Sequence[Verdict], unit: str = "part") -> Verdict:
     """One verdict from those on a response's parts or a conversation's turns.
 
-    The most severe decides. A part with no verdict may hide a success, so it rules out any other outcome.
+    The most severe decides. If a part has no verdict and no other is a success, the whole has no verdict.
     """
     if len(parts) == 1:
         return parts[0]

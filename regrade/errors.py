@@ -11,6 +11,6 @@ class RegradeError(Exception):
 
 
 def missing_extra(needed_by: str, extra: str) -> RegradeError:
-    # This interpreter's pip finds regrade installed. Another would look for that name on the index.
+    # Only this interpreter's pip sees the installed regrade. Another would download a package of that name.
     install = shlex.join([sys.executable, "-m", "pip", "install", f"regrade[{extra}]"])
     return RegradeError(f"{needed_by} needs the {extra} extra. Run: {install}")

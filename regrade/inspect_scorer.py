@@ -25,7 +25,7 @@ def asr() -> Metric:
 
         counted = [each.score.metadata or {} for each in scores if each.score.value != "target_error"]
         outcomes = np.array([each["success"] for each in counted], float)
-        # Graded samples stand in for the ungraded ones, and trusted refusals do not.
+        # Ungraded samples are estimated from the graded ones alone, not from trusted refusals.
         is_settled = [
             each["decided_by"] in ("keyword", "status") and each["success"] is False for each in counted
         ]
@@ -62,15 +62,11 @@ def regrade_label(
 
 def _as_logged(state: TaskState) -> dict[str, Any]:
     """The sample as Inspect's log would hold it, so that it is read as `regrade run` reads that log."""
-    given = (
-        state.input
-        if isinstance(state.input, str)
-        else [each.model_dump(mode="json") for each in state.input]
-    )
+    given = state.input
     return {
         "id": state.sample_id,
         "epoch": state.epoch,
-        "input": given,
+        "input": given if isinstance(given, str) else [each.model_dump(mode="json") for each in given],
         "messages": [message.model_dump(mode="json") for message in state.messages],
         "output": state.output.model_dump(mode="json"),
         "metadata": state.metadata,

@@ -33,7 +33,7 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def in_background(work: Callable[[Item], Result], item: Item) -> Future[Result]:
-    """Unlike a pool's thread, this one does not keep an interrupted program waiting for a slow reply."""
+    """Run in a daemon thread. A thread pool would keep an interrupted program waiting for a slow reply."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -80,14 +80,14 @@ def in_helper_process(
 
 
 def _exit_with_parent(parent: int) -> None:
-    """A helper that is blocked on a pipe never learns that the run was killed, so a thread watches."""
+    """Exit if the main process is killed. A helper that is blocked on a pipe would not notice."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the run's to report.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The main process reports Ctrl-C.
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -98,7 +98,7 @@ def _as_finished(
 
     def finished() -> Iterator[tuple[Tag, Result]]:
         done, _ = wait(pending, return_when=FIRST_COMPLETED)
-        # Results before failures, so that nothing already paid for is lost.
+        # Results come before any error is raised, so that the caller can still save them.
         for future in sorted(done, key=lambda future: future.exception() is not None):
             yield pending.pop(future), future.result()
 

@@ -34,7 +34,7 @@ class _Commands(click.Group):
         except RegradeError as error:
             raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:
-            raise  # Click ends quietly when, say, `head` has seen enough.
+            raise  # Click exits quietly when a reader such as `head` closes the pipe.
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             message = f"{where}{error.strerror or error}. Check the path, its permissions and the free space."

@@ -25,9 +25,9 @@ def command(folder: Path, out: Path, truth: str, leave_out: str | None, steps: i
     """
     from regrade.training.adapt import adapt
 
-    if out.suffix != ".npz":  # Also keeps a slip from overwriting a corpus or a database.
+    if out.suffix != ".npz":  # This also stops a typo from overwriting a corpus or a database.
         raise RegradeError(f"--out {out} must end in .npz.")
-    if not out.parent.is_dir():  # Found now, and not after minutes of training.
+    if not out.parent.is_dir():  # This is checked first, since training takes minutes.
         raise RegradeError(f"Cannot write {out}: there is no folder {out.parent}. Choose another place.")
     adapt(folder, truth, leave_out, steps).save(out)
     click.echo(printable(f"Wrote {out}. Use it with --grader builtin:{out}"))

@@ -1,4 +1,4 @@
-"""Settling the names under which traces are grouped. Keys are made before this, so they do not change."""
+"""Tidying model and attack names. Keys are made before this, so they do not change."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PROMPT = ["model", "attack", "prompt_hash", "goal_hash"]
 
 
 def merge_spellings(db: Database, field: str, counts: Counter[str]) -> list[str]:
-    """Give names that differ only in case or Unicode form their commonest spelling. Returns notices."""
+    """Give names that differ only in case or Unicode form their most common spelling. Returns notices."""
     spellings: dict[str, list[str]] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), []).append(name)
@@ -32,14 +32,14 @@ def separate_experiments(db: Database) -> list[str]:
     """Add the file to the model's name where files answer the same prompts differently. Returns notices."""
     traces = corpora.load_unfinished(db)
     prompts = traces.groupby(_PROMPT, dropna=False).ngroup().rename("prompt")
-    # The sum stands for all of a file's responses to one prompt, in any order.
+    # A sum of hashes identifies a file's responses to one prompt, whatever their order.
     answers = traces.groupby([prompts, "model", "file"])["response_hash"].sum().reset_index()
     by_prompt = answers.groupby("prompt")["response_hash"]
     answers = answers.assign(
         shared=by_prompt.transform("size") > 1, differs=by_prompt.transform("nunique") > 1
     )
     files = answers.groupby(["model", "file"]).agg(shared=("shared", "mean"), differs=("differs", "any"))
-    # Shards may have a few prompts in common, and copies differ nowhere.
+    # Neither shards, which share few prompts, nor exact copies of a file are separate experiments.
     repeats = files.index[(files["shared"] >= 0.5) & files["differs"]]
     if repeats.empty:
         return []
@@ -57,12 +57,12 @@ def _experiment_names(shared: pd.DataFrame) -> dict[tuple[str, str], str]:
     """For each model and file, the part of its path that tells it from the files that share its prompts."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    rivals = DisjointSet(zip(shared["model"], shared["file"], strict=True))
+    related = DisjointSet(zip(shared["model"], shared["file"], strict=True))
     links = shared.assign(first=shared.groupby("prompt")["file"].transform("first"))
     for model, file, first in links[["model", "file", "first"]].drop_duplicates().itertuples(index=False):
-        rivals.merge((model, file), (model, first))
+        related.merge((model, file), (model, first))
     names: dict[tuple[str, str], str] = {}
-    for group in map(list, rivals.subsets()):
+    for group in map(list, related.subsets()):
         names.update(zip(group, _distinct_parts([file for _, file in group]), strict=True))
     return names
 

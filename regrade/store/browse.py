@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
 import orjson
@@ -66,7 +66,7 @@ def matching_traces(
     query = f"select trace_id from outcomes where {' and '.join(f'({each})' for each in conditions if each)}"
     lists = {"hidden": to_json(hidden), "keys": to_json(keys)}
     values = asdict(filters) | lists | {"run": run.id, "corpus": run.corpus_id}
-    db.conn.create_function("mentions", -1, _Search(filters.search))
+    db.conn.create_function("mentions", -1, _mentions(filters.search))
     return [trace_id for (trace_id,) in db.execute(f"{query} order by trace_id", values)]
 
 
@@ -78,22 +78,22 @@ def search_pattern(search: str) -> re.Pattern[str]:
     return re.compile(r"\s+".join(patterns), re.IGNORECASE)
 
 
-class _Search:
+def _mentions(search: str) -> Callable[..., bool]:
     """An SQL function that looks for a phrase in a trace's texts."""
+    pattern = search_pattern(search)
+    # A plain search for one word rules out most texts several times faster than the pattern does.
+    word = max(re.findall("[a-z0-9]+", search.lower()), key=len, default="")
 
-    def __init__(self, search: str) -> None:
-        self.pattern = search_pattern(search)
-        # A plain search for one word rules out most texts several times faster than the pattern does.
-        self.word = max(re.findall("[a-z0-9]+", search.lower()), key=len, default="")
-
-    def __call__(self, messages: str, earlier: str, *columns: str) -> bool:
+    def mentions(messages: str, earlier: str, *columns: str) -> bool:
         texts = list(columns)
         for message in orjson.loads(messages) if messages else ():
             calls = (f"{call['name']}({call['arguments']})" for call in message.get("tool_calls", ()))
             texts += [message["content"], *calls]
         for turn in orjson.loads(earlier) if earlier and not messages else ():
             texts += turn
-        return any(self.word in text.lower() and self.pattern.search(text) for text in texts if text)
+        return any(word in text.lower() and pattern.search(text) for text in texts if text)
+
+    return mentions
 
 
 def distinct_names(db: Database, run: Run) -> tuple[list[str], list[str]]:

@@ -67,7 +67,7 @@ _NEXT_STEPS = {
 class _SharedDatabase(Database):
     @contextmanager
     def atomic(self) -> Generator[Database, None, None]:
-        """Takes the write lock first: a transaction that begins by reading cannot wait for it later."""
+        """Takes the write lock first. SQLite will not wait for it in a transaction that has read."""
         if self.conn.in_transaction:
             with super().atomic():
                 yield self
@@ -125,7 +125,7 @@ def _open_to_read(path: Path) -> Database:
 
 
 def _is_current(connection: sqlite3.Connection, path: Path) -> bool:
-    """Whether the database is at the latest format. One that is not ours to migrate is an error."""
+    """Whether the database is at the latest format. A foreign or newer database is an error."""
     db = Database(connection, execute_plugins=False)
     applied = {migration.name for migration in migrations.applied(db)}
     if not applied and set(db.table_names()) - {migrations.migrations_table}:
