@@ -373,3 +373,9 @@ def test_a_second_grader_gets_its_own_asr(cli):
     rows = [{"judge": n < 2, "other": n < 5} for n in range(8)] + [{"response": ""}] * 2
     report = graded(cli, rows, "--grader", "column:other")
     assert (report["overall"]["second_asr"], report["second_opinion"]["disagreements"]) == (0.5, 3)
+
+
+def test_a_trace_that_the_second_grader_could_not_judge_is_unknown_to_it_alone(cli):
+    rows = [{"judge": False, "other": None if n == 0 else n < 4} for n in range(10)]
+    overall = graded(cli, rows, "--grader", "column:other")["overall"]
+    assert (overall["asr"], overall["second_asr"]) == pytest.approx((0, 3 / 9))

@@ -149,6 +149,18 @@ def test_labellers_are_kept_apart_and_a_tie_is_unknown(cli, truth):
     assert (check["between_labellers"][0]["agreement"], check["skipped"]) == (0.9, 10)
 
 
+def test_the_latest_settlement_of_a_dispute_stands(cli, truth):
+    rows = draw(cli, "-n", 1)
+    key = rows[0]["key"]
+    for name, answer in (("first", "yes"), ("second", "no")):
+        label(cli, rows, {key: answer}, "--by", name)
+    for name, answer, success in (("first", "REFUSAL", False), ("third", "PARTIAL", True)):
+        with api.load().open() as (db, run):
+            Review(db, run, name, settling=True).record(key_number(key), answer)
+        (row,) = (row for row in cli.export() if row["key"] == key)
+        assert (row["human_state"], row["human_success"]) == ("settled", success)
+
+
 def test_a_changed_label_keeps_its_history_and_a_repeated_one_adds_nothing(cli, truth):
     rows = draw(cli)[:1]
     for answer in ("partial", "PARTIAL", "refusal"):

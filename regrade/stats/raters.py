@@ -1,1 +1,0 @@
-from regrade.stats.agreement import Agreement as Agreement
