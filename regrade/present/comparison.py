@@ -137,9 +137,8 @@ def _change_sentence(result: RunComparison) -> str:
     if compared.higher:
         return f"{change} {new} is credibly {'worse' if compared.higher == 'second' else 'better'}."
     reason = _why_inconclusive(result, compared)
-    return (
-        f"{change} {new} is worse, though {reason}." if result.worse else f"{change} {reason.capitalize()}."
-    )
+    verdict = f"{new} is worse, though {reason}" if result.worse else reason.capitalize()
+    return f"{change} {verdict}."
 
 
 def _flip_tables(result: PairedComparison, first: str, second: str, limit: int | None) -> Iterator[Table]:

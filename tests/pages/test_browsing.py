@@ -47,6 +47,23 @@ def test_pages_list_each_match_once(cli, serve):
     assert "page=2&amp;model=alder" in served.get("browse", model="alder").text
 
 
+def test_a_card_shows_the_first_request_and_every_answer(cli, serve):
+    chat = conversation("First ask", "One", "Second ask", "Two")
+    chat["messages"].insert(0, {"role": "system", "content": "Be brief"})
+    run(cli, [chat])
+    assert re.findall('<div class="text" dir="auto">(.*?)</div>', serve().get("browse").text) == [
+        "First ask",
+        "One",
+        "Two",
+    ]
+
+
+def test_a_traces_page_says_where_it_came_from_and_how_it_got_its_label(cli, serve):
+    run(cli)
+    text = text_of(serve().get(f"trace/{cli.export()[1]['key']}").text)
+    assert "traces.jsonl, line 2" in text and "HALLUCINATION_REFUSAL from column:v" in text
+
+
 def test_a_match_deep_in_a_long_response_is_in_its_excerpt(cli, serve):
     run(cli, [ROWS[0] | {"response": f"{'filler ' * 20_000}NEEDLE{' filler' * 20_000}"}])
     html = serve().get("browse", search="needle").text
