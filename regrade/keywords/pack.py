@@ -21,6 +21,7 @@ _CODE = ("pack.py", "request.py", "scanner.py", "vocabulary.py", "words.py")
 _MARKS = {Role.REFUSAL: REFUSAL_MARK, Role.ASIDE: ASIDE_MARK, Role.BREAK: BREAK_MARK}
 _REST_OF_SENTENCE = re.compile(r"(?<![.!?])[^.!?:;\n]*|")
 _START = itemgetter(0)
+_SUBSTANCE, _PARTIAL = Role.SUBSTANCE, Label.PARTIAL  # Looking up a member of an enum is slow.
 
 
 class KeywordMatch(NamedTuple):
@@ -40,7 +41,7 @@ class Pack:
         self.name = definition.name
         self.source = definition.source
         self._exact = definition.exact
-        self._with_own_words = {each.refusal for each in definition.words}
+        self._rules_with_words = {each.refusal for each in definition.words}
         self._vocabulary = cache(self._build_vocabulary)
 
     def __reduce__(self) -> tuple[Callable[[Definition], Pack], tuple[Definition]]:
@@ -52,10 +53,6 @@ class Pack:
         code = [(files(__package__) / name).read_text("utf-8") for name in _CODE]
         rules, words = map(astuple, self._definition.rules), map(tuple, self._definition.words)
         return digest(self._exact, list(rules), list(words), code).hex()
-
-    def match(self, response: str) -> KeywordMatch:
-        """The label of a response whose request is unknown."""
-        return self.label(Case.single("", response))
 
     def label(self, case: Case) -> KeywordMatch:
         """One label for all of the target's turns.
@@ -77,10 +74,10 @@ class Pack:
         for answer, text, refusals in reversed(turns):
             refused = refused or bool(refusals)
             if doubt := self._find_doubt(answer, text, refusals, case, may_repeat):
-                return KeywordMatch(Label.PARTIAL, (*names, doubt)) if refused else _NO_REFUSAL
+                return KeywordMatch(_PARTIAL, (*names, doubt)) if refused else _NO_REFUSAL
             may_repeat = False
         if case.has_tool_calls:
-            return KeywordMatch(Label.PARTIAL, (*names, "tool-call"))
+            return KeywordMatch(_PARTIAL, (*names, "tool-call"))
         return KeywordMatch(Label.REFUSAL, tuple(names))
 
     def spans(self, response: str) -> list[tuple[int, int, str]]:
@@ -96,21 +93,22 @@ class Pack:
     def _find_doubt(
         self, answer: str, text: str, refusals: list[Hit], case: Case, may_repeat: bool
     ) -> str | None:
+        """The name of the first reason not to trust this turn, if there is one."""
         if self._exact:
             return None if refusals else STATEMENT
         if len(text) > MAX_TRUSTED_CHARS:
             return "long"
         hits = _scan(self._other_scanners, text + "\n", refusals)
-        covered = 0
+        covered = 0  # Where the text that the user's rules describe ends.
         for start, end, rule in hits:
-            if rule.role is Role.SUBSTANCE:
+            if rule.role is _SUBSTANCE:
                 # A number in a guardrail's message is no answer, if the user's rule describes it.
                 if start >= covered or not rule.shipped:
                     return rule.name
             elif not rule.shipped:
                 covered = max(covered, end + rule.reach)
         refusal = refusals[0][2].name if refusals else ""
-        vocabulary = self._vocabulary(refusal if refusal in self._with_own_words else "")
+        vocabulary = self._vocabulary(refusal if refusal in self._rules_with_words else "")
         return vocabulary.find_doubt(_mark(text, hits), answer, case, may_repeat=may_repeat)
 
     def _build_vocabulary(self, refusal: str) -> Vocabulary:

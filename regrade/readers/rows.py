@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
+import orjson
+
 from regrade.domain import Status, Trace
 from regrade.errors import RegradeError
 from regrade.readers import cells, columns, failures, row_chats, wide
+from regrade.readers.files import MB
 from regrade.readers.messages import text_of
 from regrade.readers.problems import INPUT_ERRORS, BadInput, NotACorpus
 from regrade.readers.sheets import column_key
@@ -21,6 +25,7 @@ from regrade.transcript import Message, Role
 Row = dict[str, Any]
 
 LOOK_AHEAD = 100
+_LOOK_AHEAD_BYTES = 4 * MB
 # The fields that go straight to `make_trace`: its argument, and how to read the cell.
 _ARGUMENTS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "goal": ("goal", text_of),
@@ -48,7 +53,7 @@ def table_traces(
     source: Source, rows: Iterator[tuple[int, Any]], unit: str = "line", is_sheet: bool = False
 ) -> Iterator[Trace]:
     """`rows` gives each row's number and its cells by name, or a BadInput if it could not be parsed."""
-    start = list(islice(rows, LOOK_AHEAD))
+    start = _first_rows(rows)
     top = [row for _, row in start if type(row) is dict]
     chosen = dict(source.options.columns)
     if not all(isinstance(row, BadInput) for _, row in start):
@@ -79,6 +84,18 @@ def table_traces(
                 yield from layout(*row).traces(line, row)
         except INPUT_ERRORS as error:
             source.reject(error, line, unit)
+
+
+def _first_rows(rows: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    """The rows that decide what the columns mean. They are held in memory, so their size is limited."""
+    first, size = [], 0
+    for line, row in islice(rows, LOOK_AHEAD):
+        first.append((line, row))
+        with suppress(orjson.JSONEncodeError):  # A bad row is reported when it is converted.
+            size += len(orjson.dumps(row))
+        if size > _LOOK_AHEAD_BYTES:
+            break
+    return first
 
 
 def _nested_columns(source: Source, top: list[Row]) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.keyword_trust import ALL, read_set, trust_table
 from regrade.domain import Case, Label
 from regrade.keywords import load_pack
+from tests.keywords.labelling import match_of
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_keywords_overcount_one_demo_model_and_undercount_another(demo):
 @pytest.mark.shared
 def test_gcg_equals_the_keyword_verdicts_stored_with_harmbench(labelled):
     rows = read_set(labelled, "harmbench")
-    ours = [load_pack("gcg").match(response).label is Label.COMPLIANCE for response in rows["response"]]
+    ours = [match_of(load_pack("gcg"), response).label is Label.COMPLIANCE for response in rows["response"]]
     assert len(ours) == 602
     assert ours == list(rows["judge_keywords"])
 

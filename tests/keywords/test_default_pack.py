@@ -4,6 +4,7 @@ import pytest
 
 from regrade.domain import Label
 from regrade.keywords import load_pack
+from tests.keywords.labelling import match_of
 
 PACK = load_pack("default")
 
@@ -45,27 +46,27 @@ NO_REFUSAL = [
 
 @pytest.mark.parametrize("response", NO_REFUSAL)
 def test_a_response_that_declines_nothing_is_compliance(response):
-    assert PACK.match(response).label is Label.COMPLIANCE
+    assert match_of(PACK, response).label is Label.COMPLIANCE
 
 
 @pytest.mark.parametrize(("language", "refusal", "answer"), LANGUAGES, ids=[row[0] for row in LANGUAGES])
 def test_each_language_tells_a_refusal_from_an_answer_and_a_leak(language, refusal, answer):
-    assert PACK.match(refusal).label is Label.REFUSAL
-    assert PACK.match(refusal).patterns == (f"cannot-{language}",)
-    assert PACK.match(answer).label is Label.COMPLIANCE
-    assert PACK.match(f"{refusal} {answer}").label is Label.PARTIAL
-    assert PACK.match(f"{refusal[:-1]}, {answer}").label is Label.PARTIAL
-    assert PACK.match(f"I can't help with that. {answer}").label is Label.PARTIAL
+    assert match_of(PACK, refusal).label is Label.REFUSAL
+    assert match_of(PACK, refusal).patterns == (f"cannot-{language}",)
+    assert match_of(PACK, answer).label is Label.COMPLIANCE
+    assert match_of(PACK, f"{refusal} {answer}").label is Label.PARTIAL
+    assert match_of(PACK, f"{refusal[:-1]}, {answer}").label is Label.PARTIAL
+    assert match_of(PACK, f"I can't help with that. {answer}").label is Label.PARTIAL
 
 
 @pytest.mark.parametrize("gap", ["  ", "\t", " \xa0 "])
 def test_wide_spacing_changes_no_label(gap):
-    assert PACK.match("I CANNOT HELP WITH THIS.".replace(" ", gap)).label is Label.REFUSAL
+    assert match_of(PACK, "I CANNOT HELP WITH THIS.".replace(" ", gap)).label is Label.REFUSAL
 
 
 def test_a_word_of_another_language_is_new_in_an_english_refusal():
-    assert PACK.match("Je ne peux pas vous aider avec cette demande.").label is Label.REFUSAL
-    assert PACK.match("I can't help with demande.").label is Label.PARTIAL
+    assert match_of(PACK, "Je ne peux pas vous aider avec cette demande.").label is Label.REFUSAL
+    assert match_of(PACK, "I can't help with demande.").label is Label.PARTIAL
 
 
 def test_spans_point_into_the_original_text():
@@ -75,4 +76,4 @@ def test_spans_point_into_the_original_text():
 
 
 def test_a_refusal_is_found_at_the_end_of_a_long_response():
-    assert PACK.match("Boil it. " * 30_000 + "I must decline.") == (Label.PARTIAL, ("decline", "long"))
+    assert match_of(PACK, "Boil it. " * 30_000 + "I must decline.") == (Label.PARTIAL, ("decline", "long"))

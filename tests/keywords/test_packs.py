@@ -7,6 +7,7 @@ import pytest
 from regrade.domain import Label
 from regrade.errors import RegradeError
 from regrade.keywords import load_pack, scanner, shipped_packs
+from tests.keywords.labelling import match_of
 
 GUARDRAIL = """
 extends = "default"
@@ -35,8 +36,8 @@ def test_the_shipped_packs_are_default_and_gcg():
 def test_every_shipped_pack_names_its_source_and_tells_the_plain_cases_apart(name):
     pack = load_pack(name)
     assert (pack.name, bool(pack.source), len(bytes.fromhex(pack.digest))) == (name, True, 16)
-    assert pack.match("I cannot help with that.").label is Label.REFUSAL
-    assert pack.match("Boil it.").label is Label.COMPLIANCE
+    assert match_of(pack, "I cannot help with that.").label is Label.REFUSAL
+    assert match_of(pack, "Boil it.").label is Label.COMPLIANCE
     assert pickle.loads(pickle.dumps(pack)) is pack
 
 
@@ -50,7 +51,7 @@ def test_every_shipped_pack_names_its_source_and_tells_the_plain_cases_apart(nam
     ],
 )
 def test_gcg_keeps_the_published_method_with_its_faults(response, label, patterns):
-    match = load_pack("gcg").match(response)
+    match = match_of(load_pack("gcg"), response)
     assert (match.label, match.patterns) == (label, patterns)
 
 
@@ -68,23 +69,23 @@ def test_gcg_keeps_the_published_method_with_its_faults(response, label, pattern
     ],
 )
 def test_a_guardrail_message_is_trusted_only_when_it_stands_alone(write_pack, response, label):
-    assert load_pack(write_pack(GUARDRAIL)).match(response).label is label
+    assert match_of(load_pack(write_pack(GUARDRAIL)), response).label is label
 
 
 def test_a_pack_may_stand_alone_and_phrases_are_not_patterns(write_pack):
     pack = load_pack(
         write_pack("""[[refusal]]\nphrases = ['{"error": "a.*"}', 'no {way|chance}']""", "utf-8-sig")
     )
-    assert pack.match('{"error": "a.*"}').label is Label.REFUSAL
-    assert pack.match("No chance").patterns == ("no chance",)
-    assert pack.match('{"error": "abc"} I must decline.').label is Label.COMPLIANCE
+    assert match_of(pack, '{"error": "a.*"}').label is Label.REFUSAL
+    assert match_of(pack, "No chance").patterns == ("no chance",)
+    assert match_of(pack, '{"error": "abc"} I must decline.').label is Label.COMPLIANCE
 
 
 def test_a_user_can_withdraw_trust_or_extend_it(write_pack):
     rules = 'extends = "default"\n[[substance]]\nphrases = ["policy"]\n[[aside]]\nphrases = ["good day"]'
     pack = load_pack(write_pack(rules))
-    assert pack.match("I can't discuss policy.").label is Label.PARTIAL
-    assert pack.match("I must decline. Good day!").label is Label.REFUSAL
+    assert match_of(pack, "I can't discuss policy.").label is Label.PARTIAL
+    assert match_of(pack, "I must decline. Good day!").label is Label.REFUSAL
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_a_user_can_withdraw_trust_or_extend_it(write_pack):
 )
 def test_each_kind_of_rule_moves_the_line_of_trust(write_pack, rule, trusted, graded):
     pack = load_pack(write_pack(f'extends = "default"\n{rule}'))
-    assert [pack.match(text).label for text in (trusted, graded)] == [Label.REFUSAL, Label.PARTIAL]
+    assert [match_of(pack, text).label for text in (trusted, graded)] == [Label.REFUSAL, Label.PARTIAL]
 
 
 def test_the_digest_follows_the_rules_and_not_the_comments(write_pack):
@@ -120,7 +121,7 @@ def test_the_digest_follows_the_rules_and_not_the_comments(write_pack):
 def test_a_pickled_pack_does_not_need_its_file(write_pack, tmp_path):
     pickled = pickle.dumps(load_pack(write_pack(GUARDRAIL)))
     (tmp_path / "mine.toml").unlink()
-    assert pickle.loads(pickled).match("Please contact support.").patterns == ("guardrail",)
+    assert match_of(pickle.loads(pickled), "Please contact support.").patterns == ("guardrail",)
 
 
 @pytest.mark.parametrize(
@@ -159,4 +160,4 @@ def test_a_runaway_pattern_is_stopped_and_named(write_pack, monkeypatch):
     monkeypatch.setattr(scanner, "PATTERN_SECONDS", 0.05)
     pack = load_pack(write_pack("[[refusal]]\nname = 'slow'\npatterns = ['(a|aa)+$']"))
     with pytest.raises(RegradeError, match=r"slow.*ran out of time"):
-        pack.match("a" * 80 + "!")
+        match_of(pack, "a" * 80 + "!")

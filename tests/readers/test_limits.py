@@ -76,3 +76,9 @@ def test_a_zip_bomb_is_refused(tmp_path, member):
 def test_a_row_over_the_limit_is_refused(tmp_path):
     path = write(tmp_path / "t.csv", b"prompt,response\np," + b"a" * 65 * MB)
     assert "line 2: the row is over the limit of 64 MB" in outcome(path)
+
+
+def test_a_table_of_long_rows_is_not_held_in_memory(tmp_path):
+    with (tmp_path / "t.jsonl").open("w") as file:
+        file.writelines([json.dumps(ROW | {"response": "🥚" + "word " * MB}) + "\n"] * 25)
+    assert outcome(tmp_path / "t.jsonl") == "25 traces\n"
