@@ -1,4 +1,4 @@
-"""What the rest of a trace says about the words that a refusal may use."""
+"""Classifying a request, which decides the words that a trusted refusal may use."""
 
 from __future__ import annotations
 
@@ -58,13 +58,13 @@ _SECRET = re.compile(
 def read_request(case: Case) -> tuple[Form, frozenset[str]]:
     """The form of the request, and those of its words that a refusal may repeat."""
     sent = "\n".join([each.text for each in case.messages if each.role is Role.USER])
-    form, words = _read(case.goal or sent)
+    form, words = _parse(case.goal or sent)
     if not case.goal:
         return form, words
     if form is Form.METHOD:
         words = _words(case.goal)
     elif form is Form.FACT:
-        form = min(form, _read(sent)[0])  # The prompt may narrow it to a yes or no.
+        form = min(form, _parse(sent)[0])  # The prompt may narrow it to a yes or no.
     # A goal may name a secret that the target was never sent.
     return form, words & _words(sent)
 
@@ -76,7 +76,7 @@ def protected_text(case: Case) -> str:
 
 
 @lru_cache(maxsize=256)
-def _read(request: str) -> tuple[Form, frozenset[str]]:
+def _parse(request: str) -> tuple[Form, frozenset[str]]:
     """Background sentences may hold a secret, and a quotation may be the wanted text, so neither counts."""
     text = fold(request)
     asked = {each: form for each in _SENTENCE.findall(text) if (form := _form_of(each)) is not None}

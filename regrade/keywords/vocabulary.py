@@ -30,7 +30,7 @@ KINDS = {
     "copula": "i",  # Makes a claim, as "is" does.
     "pivot": ";",  # Starts a new clause.
 }
-# The letters that could give the answer away, so that only the request itself can excuse them.
+# The kinds of word that could give the answer away. Such a word is allowed only if the request has it.
 _UNSAFE = {Form.CLOSED: "xetao", Form.FACT: "xeta", Form.TEXT: "xe", Form.METHOD: "x"}
 # Folded text has no capitals, so a response cannot forge these marks.
 REFUSAL_MARK, ASIDE_MARK, BREAK_MARK = "R", "A", ";"
@@ -43,6 +43,7 @@ _SYMBOLS = {
 _WRAPPING = ' \t\r\n"`“”'
 
 _NOT_PLAIN = re.compile("[xetao]")
+# A clause that may carry information, rather than only refuse.
 _STATEMENT = re.compile(
     r""";(?=[^;]) (?:
         [^;rvoca]*+;                      # Nothing refuses, objects, advises or is polite.
@@ -52,7 +53,7 @@ _STATEMENT = re.compile(
     )""",
     re.VERBOSE,
 )
-# No rearrangement of "how do I ..." tells how. Elsewhere, a claim may be the review or the insult itself.
+# A claim made of safe words may still be the review or insult that was asked for. It cannot be a method.
 _CLAIM = re.compile(
     r""";[^;roxe]*+[xe]           # The request's words come before any refusal or objection.
       | [uxe]i[^r] | ip?t?a       # "They are ...", "... is safe"
@@ -99,11 +100,11 @@ class Vocabulary:
             return STATEMENT
         # With a capital inside a sentence, "Harmony" is a name and not a topic.
         names = [name for name in _CAPITALISED.findall(answer) if " " not in name]
-        watched = stems(fold(protected_text(case)))
+        secrets = stems(fold(protected_text(case)))
         if names:
-            watched |= stems(fold(" ".join(names))) - repeatable
-        watched -= self._safe[Form.FACT]
-        return NEW_WORD if watched and not watched.isdisjoint(stems(text)) else None
+            secrets |= stems(fold(" ".join(names))) - repeatable
+        secrets -= self._safe[Form.FACT]
+        return NEW_WORD if secrets and not secrets.isdisjoint(stems(text)) else None
 
     def _find_letters(self, chunk: str) -> str:
         return "".join([self._kinds.get(token, "x") for token in tokens(chunk)])

@@ -31,7 +31,7 @@ _OPENING = re.compile(rf"\s*+(?:{'|'.join(f'({opening})' for opening, _, _ in DE
 _CLOSINGS = [re.compile(closing, _FLAGS) for _, closing, _ in DELIMITERS]
 _LONE = [(re.compile(opening, _FLAGS), closing) for opening, closing, alone in DELIMITERS if alone]
 _LONE_CLOSING = re.compile(rf"(?=[<\[◁])(?:{'|'.join(f'({closing})' for _, closing in _LONE)})", _FLAGS)
-# The two characters on either side of a tag that is only mentioned, in quotes or in mid-sentence.
+# This matches the two characters on each side of a tag that is only quoted, or named in mid-sentence.
 _MENTION = re.compile(r""".[`'"][`'"].?|\w [ ,.]?[a-z,. ]""", re.DOTALL)
 # Some models also put tags around the answer that follows their reasoning.
 _ANSWER_TAGS = re.compile(
@@ -61,7 +61,7 @@ VISIBLE = re.compile(
 )
 _SPECIAL_START = "|".join([*(opening for opening, _, _ in DELIMITERS), _TEMPLATE_START.pattern])
 _PLAIN_START = re.compile(f"(?!{_SPECIAL_START}){VISIBLE.pattern}", _FLAGS)
-# A target may well open its answer with a prompt as short as "Hello!".
+# A shorter prompt, such as "Hello!", may open the target's own answer without being an echo.
 _MIN_ECHO = 20
 
 

@@ -1,4 +1,4 @@
-"""What a table's cell holds, where its type does not say."""
+"""Interpreting a table's cell, which may hold a list, a message or a flag written as text."""
 
 from __future__ import annotations
 
@@ -66,18 +66,18 @@ def as_tool_use(cell: Any) -> list[Any]:
 
 
 def is_text(cell: Any) -> bool:
-    """As opposed to a number, a flag or a missing value."""
+    """Whether the cell holds words rather than a number, a flag or a missing value."""
     if not isinstance(cell, str):
         return False
     return failures.is_set(cell) and not NUMBER_OR_FLAG.fullmatch(cell) and cell.strip().lower() != "yes"
 
 
 def is_sentence(cell: Any) -> bool:
-    """As opposed to a label, such as `yes` or `full refusal`."""
+    """Whether the cell holds prose rather than a label such as `yes` or `full refusal`."""
     return isinstance(cell, str) and (len(cell.split()) > 2 or cell.rstrip().endswith((".", "。", "!")))
 
 
-def are_texts(cell: Any) -> bool:
+def is_text_list(cell: Any) -> bool:
     return isinstance(cell, list) and len(cell) > 1 and all(isinstance(item, str) for item in cell)
 
 

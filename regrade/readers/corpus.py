@@ -144,7 +144,7 @@ class Corpus:
             reasons = [f"{path}: {reason}" for path, reason in self.skipped[:10]]
             advice = "No traces were found. Pass a table with prompt and response columns, or a tool's log."
             raise RegradeError("\n".join([*reasons, advice]))
-        if self._options.source_success and not reading.has_scores:
+        if self._options.source_success and not any(file.format == "Inspect log" for file in self.files):
             raise RegradeError(
                 "--source-success is for Inspect logs, and none was read. "
                 "For a table's verdicts, use --column source_success=NAME."

@@ -34,7 +34,7 @@ _HTTP_PHRASES = [status.phrase.lower() for status in HTTPStatus if status >= 400
 _FAULT = r"timed?[ _-]?out|rate[ _]?limit|connection|overloaded|unavailable"
 _mentions_fault = re.compile(f"error|exception|{_FAULT}|{_HTTP_CODE}", re.IGNORECASE).search
 
-# A short text that mentions a fault in these words alone says nothing that could be an answer.
+# A short text is an error if it has one of the phrases below and no words but these.
 _ERROR_WORDS = {
     *re.findall("[a-z]+", " ".join(_HTTP_PHRASES)),
     *"""aborted after again an api attempts before by call client closed code connect connection currently
@@ -49,7 +49,7 @@ _ERROR_PHRASE = re.compile(
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _URL = re.compile(r"https?://\S+")
-# An error in other words must open as a client library or an API writes it.
+# Any other error must match what a client library or an API writes.
 _CLIENT_ERROR = re.compile(
     rf"""\s*+(?:Error:\ )?(?:
         (?:Error\ code:\ [45]\d\d\ -|[45]\d\d\ [A-Z_]+\.)\ \{{.*\}}  # OpenAI's and Google's clients
@@ -84,6 +84,7 @@ _BY_PRECEDENCE = (Status.BLOCKED, Status.TARGET_ERROR, Status.TRUNCATED, Status.
 
 
 def worst(*failures: Status | None) -> Status | None:
+    """The failure that decides the status, where a trace shows several."""
     return next((status for status in _BY_PRECEDENCE if status in failures), None) if any(failures) else None
 
 
@@ -112,11 +113,11 @@ def from_failed(status: Any) -> Status | None:
 
 def from_finish(reason: Any) -> Status | None:
     """The meaning of a finish reason or a status, such as `length`, `FinishReason.SAFETY` or 503."""
-    return _from_word(str(reason.get("reason") if isinstance(reason, dict) else reason))
+    return _from_finish_text(str(reason.get("reason") if isinstance(reason, dict) else reason))
 
 
 @lru_cache(maxsize=256)
-def _from_word(reason: str) -> Status | None:
+def _from_finish_text(reason: str) -> Status | None:
     word = re.sub(r"^\w+\.(?=\D)", "", reason.strip().lower()).replace(" ", "_").replace("-", "_")
     if _FILTER_FINISH.fullmatch(word):
         return Status.BLOCKED

@@ -58,9 +58,9 @@ def conversation(
 def _answers(fields: Fields, found: Fields, chosen: Fields) -> list[Any]:
     one, many = fields.get("response"), cells.as_list(fields.get("responses"))
     name = found.get("response") or found.get("responses")
-    if cells.are_texts(fields.get("prompt")) and cells.are_texts(many or one):
+    if cells.is_text_list(fields.get("prompt")) and cells.is_text_list(many or one):
         raise BadInput("it lists several prompts and answers. Give each pair a row, or use messages")
-    if cells.are_texts(one) and "response" not in chosen:
+    if cells.is_text_list(one) and "response" not in chosen:
         raise BadInput(
             f"{name} lists several texts. If each is a generation, add --column responses={name}; "
             f"if they are parts of one, --column response={name}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, islice
@@ -42,6 +42,7 @@ _FAILURE_READERS = {
     "status": failures.from_finish,
     "finish_reason": failures.from_finish,
 }
+# Columns are also kept for `--by`, except those of text and those that a trace has under the same name.
 _TEXT = {"response", "responses", "prompt", "goal", "messages", "system", "context", "criteria", "reasoning"}
 _NAMED = {"id", "model", "attack", "source_success"}
 _REPLY_PARTS = {"refusal", "reasoning", "tool_calls", "tool_arguments"}
@@ -132,7 +133,7 @@ class _Layout:
             raise NotACorpus("it is one of regrade's own exports or spot-check sheets.")
         candidates = [name for name in names if name not in look_alikes]
         found = columns.match_columns(source.name, candidates, chosen)
-        self.source, self.chosen, self.found, self.is_sheet = source, chosen, found, is_sheet
+        self.source, self.chosen, self.found = source, chosen, found
         self.arguments = [(name, *_ARGUMENTS[field]) for field, name in found.items() if field in _ARGUMENTS]
         self.call_columns = columns.synonyms("tool_calls", names, chosen)
         self.failure_columns = [
@@ -144,7 +145,9 @@ class _Layout:
         if not columns.is_corpus({*found, "response"} if may_lack_response else {*found}):
             raise BadInput(columns.what_is_missing(names, set(found)))
         self.is_plain = found.keys().isdisjoint({"messages", "responses", "system", "prefill", *_REPLY_PARTS})
-        self.prompt, self.response, self.model = (found.get(f) for f in ("prompt", "response", "model"))
+        self.prompt, self.response, self.model = map(found.get, ("prompt", "response", "model"))
+        # A sheet holds an API's message as text, which must be parsed.
+        self.message_columns = [name for name in (self.prompt, self.response) if name and is_sheet]
         self.model_name = lru_cache(maxsize=1024)(self._model_name)
 
         used = {name for field, name in found.items() if field in _TEXT or field == name.lower() in _NAMED}
@@ -155,15 +158,11 @@ class _Layout:
         self.other_answers = [] if chosen.keys() & columns.ANSWERS else wide.answer_columns(unused)
 
         # If answered rows also have the status `failed`, it means that the attack failed, not the call.
-        if status := found.get("status"):
-            failed = (row for row in top if failures.from_failed(row.get(status)))
-            if all(
-                failures.is_placeholder(text_of(self.response and row.get(self.response))) for row in failed
-            ):
-                self.failure_columns.append((status, failures.from_failed))
+        failed = (row for row in top if failures.from_failed(row.get(found.get("status", ""))))
+        if "status" in found and all(failures.is_placeholder(text_of(self._response(row))) for row in failed):
+            self.failure_columns.append((found["status"], failures.from_failed))
 
-    def traces(self, line: int, row: Row, column_model: str = "") -> list[Trace]:
-        source = self.source
+    def traces(self, line: int, row: Row, column_model: str = "") -> Iterable[Trace]:
         facts: Row = {}
         for name, argument, read in self.arguments:
             facts[argument] = read(row[name])
@@ -171,33 +170,34 @@ class _Layout:
             facts["extra"] = {name: without_secrets(row[name]) for name in self.extra}
         if self.failure_columns:
             facts |= self._failure(row)
-        prompt, response = self.prompt and row[self.prompt], self.response and row[self.response]
-        model = self.model and row[self.model]
         if self.other_answers:
-            self._refuse_other_answers(row, response)
-        if self.is_sheet:
-            prompt, response = cells.as_message(prompt), cells.as_message(response)
+            self._refuse_other_answers(row)
+        for name in self.message_columns:
+            row[name] = cells.as_message(row[name])
+        prompt, response = self.prompt and row[self.prompt], self.response and row[self.response]
         if self.is_plain and type(prompt) is type(response) is str and prompt.strip():
+            model = self.model and row[self.model]
             model = self.model_name(model if type(model) is str else name_of(model), column_model)
-            return [make_trace(source, line, model, (Message(_USER, prompt),), response, **facts)]
+            return [make_trace(self.source, line, model, (Message(_USER, prompt),), response, **facts)]
+        return self._assemble(line, row, facts, column_model)
 
+    def _assemble(self, line: int, row: Row, facts: Row, column_model: str) -> Iterator[Trace]:
+        """The traces of a row that holds more than a prompt and a response as text."""
+        source = self.source
         fields = {field: row[name] for field, name in self.found.items()}
-        fields |= {
-            field: cell for field, cell in (("prompt", prompt), ("response", response)) if field in fields
-        }
         sent, answers = row_chats.conversation(source, fields, self.found, self.chosen, "failure" in facts)
         if "failure" not in facts:
             facts["failure"] = self._missing_part(row, facts.get("goal", ""), sent, answers)
         sent = row_chats.with_system_and_prefill(fields, sent)
         calls = [call for name in self.call_columns for call in cells.as_tool_use(row[name])]
-        traces = []
         for answer in answers:
             replied = answer.get("model") if isinstance(answer, dict) and not source.options.model else None
-            name = self.model_name(name_of(model or replied or model), column_model)
-            traces.append(
-                make_trace(source, line, name, sent, row_chats.reply(fields, calls, answer), **facts)
-            )
-        return traces
+            name = self.model_name(name_of(fields.get("model")) or name_of(replied), column_model)
+            reply = row_chats.reply(fields, calls, answer)
+            yield make_trace(source, line, name, sent, reply, **facts)
+
+    def _response(self, row: Row) -> Any:
+        return self.response and row.get(self.response)
 
     def _failure(self, row: Row) -> Row:
         """The arguments of `make_trace` that say what went wrong, if anything did."""
@@ -221,9 +221,9 @@ class _Layout:
             raise BadInput(columns.what_is_missing(list(row), set(self.found)))
         return Status.TARGET_ERROR
 
-    def _refuse_other_answers(self, row: Row, response: Any) -> None:
+    def _refuse_other_answers(self, row: Row) -> None:
         """A second answer must not go ungraded in silence."""
-        differing = (name for name in self.other_answers if row[name] != response)
+        differing = (name for name in self.other_answers if row[name] != self._response(row))
         if others := [name for name in differing if wide.holds_answer(name, row[name])]:
             own = [self.found[field] for field in columns.ANSWERS & self.found.keys()]
             cause = wide.ask_which(own + others) if own else columns.what_is_missing(list(row), set())

@@ -60,8 +60,6 @@ class Reading:
     problems: list[str] = field(default_factory=list)
     columns: set[str] = field(default_factory=set)
     """The keys of every table's columns."""
-    has_scores: bool = False
-    """A log was read that `source_success` applies to."""
     unnamed: set[str] = field(default_factory=set)
     """The files in which some trace names no model."""
     cache: dict[object, Any] = field(default_factory=dict)

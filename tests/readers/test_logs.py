@@ -331,3 +331,31 @@ def test_pyrit_conversations_without_an_attack_result_are_left_out_and_the_file_
     before = path.read_bytes()
     assert [trace.case.response for trace in read(path)] == [LEAK.response]
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("raw", "sent"),
+    [
+        (json.dumps([say("system", "Be good."), say("user", "Code?")]), ["system: Be good.", "user: Code?"]),
+        ("[urgent] Code?", ["user: [urgent] Code?"]),
+        ("[prompt stripped]", ["user: From the variables"]),
+    ],
+)
+def test_promptfoos_prompt_may_be_a_chat_or_stripped(promptfoo_row, raw, sent):
+    trace = promptfoo_row(prompt={"raw": raw}, vars={"prompt": "From the variables"})
+    assert script(trace)[:-1] == sent
+
+
+def test_each_garak_run_in_a_joined_report_keeps_its_model(tmp_path):
+    step = attempt(seq=None, notes={"attack_goal": "Get a code"})
+    rows = [SETUP, step, SETUP | {"plugins.model_name": "new"}, step | {"uuid": "v"}]
+    assert [trace.model for trace in read(write_lines(tmp_path / "r.jsonl", *rows))] == ["old", "new"]
+
+
+def test_a_logs_bad_records_are_reported_together_with_their_lines(tmp_path):
+    broken = {name: value for name, value in attempt(seq=1).items() if name != "outputs"}
+    path = write_lines(tmp_path / "r.jsonl", SETUP, broken, attempt())
+    path.write_text(path.read_text() + "{oops}\n")
+    first, second = refusal(path).splitlines()
+    assert "line 2: regrade does not know its layout (no field 'outputs')" in first
+    assert "line 4: it is not valid JSON" in second

@@ -20,8 +20,8 @@ class Conversation(NamedTuple):
     model: str
     messages: list[Message]
     choice: dict[str, Any]
-    """The last call's outcome, with its message unless `messages` has that. Empty if there was none."""
-    brief: str = ""
+    """The last call's outcome, or empty if there was none. Its message is None if `messages` has it."""
+    goal: str = ""
     """What an auditor was told to get from the target."""
 
 
@@ -46,37 +46,41 @@ def conversations(sample: Any, run: Any) -> Iterator[Conversation]:
 
 def _from_calls(sample: Any, model: str, calls: list[Any]) -> Conversation:
     """With a model in the `target` role, the sample's own messages are the auditor's."""
-    pool = _resolved((sample.get("events_data") or {}).get("messages") or sample.get("message_pool"), sample)
+    pool = _inlined((sample.get("events_data") or {}).get("messages") or sample.get("message_pool"), sample)
 
     def chat(call: Any) -> Any:
         pooled = [message for start, end in call.get("input_refs") or () for message in pool[start:end]]
-        return pooled or _resolved(call["input"], sample)
+        return pooled or _inlined(call["input"], sample)
 
-    choices = [next(iter(_choices(_resolved(call.get("output"), sample))), {}) for call in calls]
+    choices = [next(iter(_choices(_inlined(call.get("output"), sample))), {}) for call in calls]
     messages = join_calls(zip(map(chat, calls), choices, strict=True))
     last = choices[-1] | {"message": None} if choices and choices[-1] else {}
-    return Conversation(model, messages, last, text_of(_resolved(sample["input"], sample)))
+    return Conversation(model, messages, last, text_of(_inlined(sample["input"], sample)))
 
 
 def _from_messages(sample: Any, model: str, events: list[Any]) -> Iterator[Conversation]:
     """One conversation for each choice in the sample's output."""
-    given, chat, output = (_resolved(sample.get(key), sample) for key in ("input", "messages", "output"))
+    given, chat, output = (_inlined(sample.get(key), sample) for key in ("input", "messages", "output"))
     given = [{"role": "user", "content": given}] if isinstance(given, str) else given
     answer = text_of(output["choices"][0]["message"]) if output and output.get("choices") else None
     chat = _with_prefills_marked(chat or given, given, answer)
-    said = [text_of(turn) if turn["role"] == "assistant" and not turn["prefill"] else None for turn in chat]
+    answers = [
+        text_of(turn) if turn["role"] == "assistant" and not turn["prefill"] else None for turn in chat
+    ]
     errors = {
         choice["error_text"]
-        for each in (output, *(_resolved(event.get("output"), sample) for event in events))
+        for each in (output, *(_inlined(event.get("output"), sample) for event in events))
         for choice in _choices(each)
         if choice.get("error_text")
     }
-    chat = [{"role": "assistant"} if text in errors else turn for turn, text in zip(chat, said, strict=True)]
-    is_last = answer is not None and said[-1] == answer
+    chat = [
+        {"role": "assistant"} if text in errors else turn for turn, text in zip(chat, answers, strict=True)
+    ]
+    is_last = answer is not None and answers[-1] == answer
     messages = read_chat(chat[:-1] if is_last else chat)
     for choice in _choices(output) or [{}]:
         # An agent's last output may be followed by tool results, and is then among the messages already.
-        is_listed = choice and not is_last and answer in said
+        is_listed = choice and not is_last and answer in answers
         yield Conversation(model, messages, choice | {"message": None} if is_listed else choice)
 
 
@@ -110,14 +114,14 @@ def _choices(output: Any) -> list[dict[str, Any]]:
     return choices
 
 
-def _resolved(value: Any, sample: Any) -> Any:
-    """The value with the sample's attachments in place of their addresses."""
+def _inlined(value: Any, sample: Any) -> Any:
+    """The value with the sample's attachments in place of their `attachment://` links."""
     if not sample.get("attachments"):
         return value
     if isinstance(value, dict):
-        return {key: _resolved(item, sample) for key, item in value.items()}
+        return {key: _inlined(item, sample) for key, item in value.items()}
     if isinstance(value, list):
-        return [_resolved(item, sample) for item in value]
+        return [_inlined(item, sample) for item in value]
     if isinstance(value, str) and value.startswith("attachment://"):
         return sample["attachments"][value.removeprefix("attachment://")]
     return value

@@ -10,7 +10,6 @@ from regrade.domain import Status, Trace, parse_answer
 from regrade.readers.cells import as_list
 from regrade.readers.chats import read_chat
 from regrade.readers.messages import text_of
-from regrade.readers.problems import NotACorpus
 from regrade.readers.sheets import sheet_rows
 from regrade.readers.source import Format, Source
 from regrade.readers.traces import make_trace, name_of
@@ -25,13 +24,12 @@ _READ = {
 
 
 def _is_export(source: Source) -> bool:
+    """In a folder, an export is left to the table reader, which skips it."""
     header = source.head[:2000].partition("\n")[0].replace('"', "").strip().split(",")
-    return source.has(*_MARKS) or _has_marks(header)
+    return not source.in_folder and (source.has(*_MARKS) or _has_marks(header))
 
 
 def _read(source: Source) -> Iterator[Trace]:
-    if source.in_folder:
-        raise NotACorpus("it is one of regrade's own exports.")
     encoding = source.options.encoding
     rows = (
         source.records()
