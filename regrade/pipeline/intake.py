@@ -98,8 +98,9 @@ def _is_demo(corpus: Corpus) -> bool:
 def _describe(corpus: Corpus, notices: Iterable[str]) -> None:
     formats = ", ".join(sorted({file.format for file in corpus.files}))
     source = corpus.files[0].path if len(corpus.files) == 1 else f"{len(corpus.files)} files"
+    source = f"a {source}" if source == formats else f"{source} ({formats})"  # A list, or a DataFrame.
     if not _is_demo(corpus):
-        notice(f"Read {count(sum(file.traces for file in corpus.files), 'trace')} from {source} ({formats}).")
+        notice(f"Read {count(sum(file.traces for file in corpus.files), 'trace')} from {source}.")
     if len(corpus.skipped) == 1:
         notice("Skipped {}: {}".format(*corpus.skipped[0]))
     elif corpus.skipped:
