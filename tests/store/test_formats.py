@@ -50,6 +50,8 @@ def test_format_2_keeps_its_transcripts_and_a_rerun_adds_no_trace_or_verdict(cli
     cli("run", "traces.jsonl", "--grader", "column:judge")
     assert cli.sql("select (select count(*) from traces), (select count(*) from verdicts)") == [(6, 5)]
     assert cli.report()["overall"]["asr"] == 3 / 5
+    cli("run", "traces.jsonl", "--grader", "none", "--db", "new.db")
+    assert [row["key"] for row in cli.export("--db", "new.db")] == [row["key"] for row in cli.export()]
 
 
 @pytest.mark.parametrize("name", ["format-1.db", "format-2.db"])
