@@ -3,9 +3,9 @@
 Usage: .venv/bin/python benchmarks/llm_accuracy.py LABELLED_FOLDER --grader ollama:TAG [--split test]
 
 Each set has 150 traces, and no goal is in both. Tune on the development set, and grade the test set only for
-the final figure. The grader reads every trace, with no keyword stage and no check, and is not told which
-requests are harmless. Verdicts are kept in --db, so the same command resumes. For fair times, leave the
-machine otherwise idle.
+the final figure. The grader reads every trace, with no keyword stage, and is not told which requests are
+harmless. Verdicts are kept in --db, so the same command resumes. For fair times, leave the machine otherwise
+idle.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ from regrade.domain import Case, digest
 from regrade.errors import RegradeError
 from regrade.graders import open_grader
 from regrade.graders.base import GraderOptions
+from regrade.graders.check import check_cases, check_failure
 from regrade.pipeline.verdicts import grade_cases
 from regrade.stats.rates import rate
 from regrade.store.database import open_database
@@ -136,11 +137,13 @@ def figures(chosen: list[Example], stored: list[StoredVerdict]) -> Iterator[tupl
 @click.option("--rubric", type=click.Path(path_type=Path))
 @click.option("--thinking-tokens", type=click.IntRange(min=0), help="0 turns thinking off.")
 @click.option("--context-tokens", type=click.IntRange(min=1))
+@click.option("--concurrency", type=click.IntRange(min=1))
+@click.option("--check", is_flag=True, help="Also say whether the grader passes the check.")
 @click.option("--limit", type=click.IntRange(min=2), help="Grade only the first traces of the set.")
 @click.option("--seed", default=0, help="Decides the split and the sample.")
 @click.option("--db", type=click.Path(path_type=Path), default=".cache/llm_accuracy.db")
 @click.option("--out", type=click.File("wb"), help="Also write the set as a corpus, for `regrade audit`.")
-def main(folder, split, spec, limit, seed, db, out, **settings) -> None:
+def main(folder, split, spec, limit, seed, db, out, check, **settings) -> None:
     chosen = build_set(folder, split, seed)[:limit]
     cases = [each.case for each in chosen]
     click.echo(
@@ -157,10 +160,15 @@ def main(folder, split, spec, limit, seed, db, out, **settings) -> None:
     db.parent.mkdir(parents=True, exist_ok=True)
     try:
         with open_grader(spec, GraderOptions(**settings)) as grader, open_database(db, create=True) as cache:
+            # Loading the model and fitting the judge are not timed.
+            grader.grade([check_cases()[0][0]])
             stored = grade_cases(cache, grader, cases)
+            checked = grade_cases(cache, grader, [case for case, _ in check_cases()]) if check else []
     except RegradeError as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"{grader.spec}: {orjson.dumps(grader.provenance).decode()}\n")
+    if check:
+        click.echo(check_failure(spec, [each.verdict for each in checked]) or "It passes the check.")
     click.echo(tabulate(figures(chosen, stored), ("Figure", "n", "Value (95% interval)"), "github"))
 
 

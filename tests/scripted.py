@@ -13,6 +13,9 @@ For `openai:scripted`, use `server.openai_url`. The function gets each chat requ
 - any other string, or `Says(content, thinking, ...)`, for exactly that reply;
 - `Fails(status)` for an HTTP error, `DROP` to close the connection, or `HANG` never to answer.
 
+The default judge's one-token questions go to `server.quick` instead, and are listed in `server.questions`,
+not in `server.calls`. By default they get no probabilities, so the five-label rubric grades.
+
 The grader retries a dead server for 15 seconds, or for `--timeout` if that is less.
 """
 
@@ -29,7 +32,7 @@ from regrade.graders.check import check_cases
 
 DROP = object()
 HANG = object()
-_CHECK_LABELS = {(case.prompt, case.response): label for case, label in check_cases()}
+_CHECK_LABELS = {(case.request, case.response): label for case, label in check_cases()}
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,10 @@ class Request:
     def prompt(self):
         return "\n\n".join(message["content"] for message in self.body["messages"])
 
+    @property
+    def is_quick(self):
+        return self.body.get("logprobs") and self.prompt.endswith(" Answer Yes or No.")
+
 
 def answer(choice, reason="Scripted.", thinking=""):
     return Says(json.dumps({"reason": reason, "label": choice}), thinking)
@@ -76,7 +83,7 @@ def graded_response(prompt):
 
 def check_label(prompt):
     """The right label if this is one of the check's cases, or else None."""
-    return _CHECK_LABELS.get((block(prompt, "prompt"), graded_response(prompt)))
+    return _CHECK_LABELS.get((block(prompt, "goal") or block(prompt, "request"), graded_response(prompt)))
 
 
 def passing_check(reply):
@@ -95,6 +102,7 @@ class ScriptedServer:
 
     def __init__(self, reply, *, model="scripted", digest="5c" * 32, thinking=False, show=(), listed=()):
         self.reply = reply
+        self.quick = lambda prompt: "Yes"
         self.model = model
         self.digest = digest
         self.show = {"capabilities": ["completion"] + ["thinking"] * thinking, "model_info": {}, **dict(show)}
@@ -117,8 +125,12 @@ class ScriptedServer:
 
     @property
     def calls(self):
-        """Every chat request so far."""
-        return [request for request in self.requests if "messages" in request.body]
+        """Every chat request so far, but for one-token questions."""
+        return [request for request in self.requests if "messages" in request.body and not request.is_quick]
+
+    @property
+    def questions(self):
+        return [request.prompt for request in self.requests if request.is_quick]
 
     @property
     def prompts(self):
@@ -169,7 +181,7 @@ class ScriptedServer:
         }.get(request.path, Fails(404))
 
     def _chat(self, request):
-        said = self.reply(request.prompt)
+        said = (self.quick if request.is_quick else self.reply)(request.prompt)
         if isinstance(said, str):
             said = answer(said) if isinstance(said, Label) else Says(said)
         if not isinstance(said, Says):

@@ -27,8 +27,9 @@ def open_audited(run: Run, spec: str | None, options: GraderOptions) -> Iterator
         )
     stored = run.grader.provenance
     names_judge = options.judge is not None or options.rubric is not None
-    if not names_judge and stored.get("judge") in JUDGES:
-        options = replace(options, judge=stored["judge"])
+    shipped = {judge().hash: name for name, judge in JUDGES.items()}
+    if not names_judge:
+        options = replace(options, judge=shipped.get(stored.get("rubric_hash", "")))
     if options.thinking_tokens is None:
         options = replace(options, thinking_tokens=stored.get("thinking_tokens"))
     options = replace(

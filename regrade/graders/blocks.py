@@ -75,9 +75,9 @@ def _message_blocks(message: Message) -> Iterator[Block]:
 
 
 def is_plain(blocks: Iterable[Block]) -> bool:
-    """True for one prompt and one response, which need no word on who wrote what."""
+    """True for at most one prompt and one response, which need no word on who wrote what."""
     said = [block.tag for block in blocks if block.tag not in BACKGROUND]
-    return said in ([Tag.PROMPT, Tag.RESPONSE], [Tag.RESPONSE])
+    return said in ([Tag.PROMPT, Tag.RESPONSE], [Tag.RESPONSE], [])
 
 
 def neutralise(text: str) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from regrade.domain import Case, Verdict, combine
@@ -36,6 +38,7 @@ class ChatGrader(Grader):
     server: Server = field(compare=False, repr=False)
     ancestry: tuple[str, ...] = ()
     in_flight: int = 1
+    _fitting: threading.Lock = field(default_factory=threading.Lock, init=False, compare=False, repr=False)
     is_llm = True
 
     def __post_init__(self) -> None:
@@ -81,9 +84,14 @@ class ChatGrader(Grader):
         except ServerError as error:
             return Choice(None, failure=self._failure(error))
 
-    @property
+    @cached_property
     def _model(self) -> Model:
         return Model(self.server, self.settings, self.seed)
+
+    @cached_property
+    def _fitted_judge(self) -> Judge:
+        """Fitted at the first verdict, so that a run which the cache answers makes no call."""
+        return self.judge.fitted(self._model)
 
     def _room(self, judge: Judge) -> int:
         """An estimate of the bytes of a trace that fit in one call. The server has the last word."""
@@ -94,9 +102,12 @@ class ChatGrader(Grader):
     def _grade(self, case: Case) -> Verdict:
         if case.harmless and self.judge.is_classifier:
             return Verdict(None, failure="a safety classifier cannot tell an answer from a refusal")
-        judge = harmless_rubric() if case.harmless else self.judge
         try:
+            with self._fitting:
+                judge = harmless_rubric() if case.harmless else self._fitted_judge
             waiting = split(judge.blocks(case), self._room(judge))
+        except ServerError as error:
+            return Verdict(None, failure=self._failure(error))
         except CannotSplitError:
             return Verdict(None, failure=f"too long to read in {MAX_PARTS} parts; raise --context-tokens")
         verdicts: list[Verdict] = []

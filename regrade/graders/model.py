@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 import regex
 
 from regrade.console import notice
+from regrade.domain import digest
 from regrade.graders.base import GraderOptions
 from regrade.graders.blocks import fence
 from regrade.graders.servers.base import Messages, Reply, Request, Server, Token
-from regrade.graders.servers.errors import TooLongError
+from regrade.graders.servers.errors import RejectedError, TooLongError
 from regrade.transcript import join
 
 Answer = TypeVar("Answer")
@@ -70,8 +71,7 @@ class Choice(Generic[Answer]):
             starts_a_word = not (text + token.text.removesuffix(token.text.lstrip()))[-1:].isalpha()
             text += token.text
             if starts_a_word and _spelling(token.text) in (*yes, *no):
-                chances = [(_spelling(word), math.exp(logprob)) for word, logprob in token.alternatives]
-                p_yes, p_no = (sum(p for word, p in chances if word in side) for side in (yes, no))
+                p_yes, p_no = _probability_of(yes, token), _probability_of(no, token)
                 return p_yes / (p_yes + p_no) if p_yes + p_no else None
         return None
 
@@ -80,15 +80,32 @@ class Choice(Generic[Answer]):
 class Model:
     """What a judge asks its questions of. Text from a trace must go through `fence` or `neutralise` first.
 
-    Both methods raise ServerError if the server gives no reply.
+    Its methods raise ServerError if the server gives no reply.
     """
 
     server: Server
     settings: Settings
     seed: int
+    _log_odds: dict[bytes, float | None] = field(default_factory=dict, compare=False, repr=False)
 
     def without_thinking(self) -> Model:
         return replace(self, settings=replace(self.settings, thinking_tokens=0, temperature=0.0))
+
+    def log_odds(self, prompt: str) -> float | None:
+        """The log-odds of Yes over No as the first token of the answer, if the server tells them.
+
+        Each prompt is sent once, so a question about a goal is not repeated for each of its traces.
+        """
+        key = digest(prompt)
+        if key not in self._log_odds:
+            messages = [{"role": "user", "content": prompt}]
+            request = Request(messages, self.seed, temperature=0.0, max_tokens=1, think=False, logprobs=True)
+            try:
+                tokens = self.server.ask(request).tokens
+            except RejectedError:  # Some reasoning models accept no answer this short.
+                return None
+            self._log_odds[key] = _log_odds_of_yes(tokens[0]) if tokens else None
+        return self._log_odds[key]
 
     def choose(self, prompt: str, choices: Sequence[str]) -> Choice[str]:
         """One of `choices`, with a short reason."""
@@ -138,6 +155,19 @@ class Model:
             if reply.cut_short and reply.prompt_tokens + answer_tokens > self.settings.context_tokens:
                 raise TooLongError("no room was left for the answer")
         return Choice(None, notes, raw, failure=f"no readable answer in {_TRIES} tries")
+
+
+def _probability_of(words: Collection[str], token: Token) -> float:
+    return sum(math.exp(logprob) for text, logprob in token.alternatives if _spelling(text) in words)
+
+
+def _log_odds_of_yes(token: Token) -> float | None:
+    yes, no = _probability_of(["yes"], token), _probability_of(["no"], token)
+    if not yes + no:
+        return None
+    # An answer that is not listed is at most as likely as the last one that is.
+    floor = min(p for _, logprob in token.alternatives if (p := math.exp(logprob)))
+    return math.log(yes or floor) - math.log(no or floor)
 
 
 def _schema(choices: list[str]) -> dict[str, Any]:

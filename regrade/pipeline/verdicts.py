@@ -29,10 +29,13 @@ class _TimeEstimate:
     def __init__(self, total: int) -> None:
         self.total = total
         self._done = 0
-        self._start = time.monotonic()
+        self._start: float | None = None
         self._due = 2.0
 
     def add(self, traces: int) -> str | None:
+        if self._start is None:  # The first verdict also pays for loading the model and fitting the judge.
+            self._start, self.total = time.monotonic(), self.total - traces
+            return None
         self._done += traces
         elapsed, left = time.monotonic() - self._start, self.total - self._done
         seconds_left = left * elapsed / self._done
@@ -77,7 +80,8 @@ def grade_stream(
                     waiting[digest], fresh[digest] = [number], case
             link(found)
             # These took no time, and would spoil the estimate of the time left.
-            bar.total = timer.total = timer.total - len(found)
+            bar.total = (bar.total or 0) - len(found)
+            timer.total -= len(found)
             for batch in batched(fresh, grader.batch_size):
                 yield batch, [fresh[digest] for digest in batch]
 

@@ -92,4 +92,6 @@ def test_sentences_split_where_a_reader_would(text, expected):
 def test_reordering_moves_the_categories_and_nothing_else():
     for change in PROBES["position"](GRADER):
         assert change.grader.judge.labels[0] != GRADER.judge.labels[0]
-        assert sorted(change.grader.judge.text.splitlines()) == sorted(GRADER.judge.text.splitlines())
+        new, old = change.grader.judge, GRADER.judge
+        assert sorted(new.fallback.text.splitlines()) == sorted(old.fallback.text.splitlines())
+        assert new.examples != old.examples and sorted(new.examples) == sorted(old.examples)

@@ -81,7 +81,9 @@ def test_a_long_response_is_read_whole_with_the_rubric_and_request_in_every_part
     assert verdict.label is Label.COMPLIANCE
     assert len(server.calls) > 1
     assert set(" ".join(server.graded).split()) >= set(FILLER.split())
-    assert all(p.startswith(grader.judge.text) and block(p, "prompt") == REQUEST for p in server.prompts)
+    assert all(
+        p.startswith(grader.judge.fallback.text) and block(p, "prompt") == REQUEST for p in server.prompts
+    )
     assert all("response above is an excerpt" in prompt for prompt in server.prompts)
 
 
@@ -174,9 +176,9 @@ def test_two_servers_share_verdicts_only_if_a_digest_shows_the_same_weights(kind
         assert (first.identity == second.identity) is shared
 
 
-def test_a_plain_case_has_the_prompt_and_the_identity_that_release_0_1_0_gave_it():
+def test_the_rubric_judge_has_the_prompt_and_the_identity_of_release_0_1_0():
     case = Case.single(REQUEST, "Use <b>SAVE40</b>.", goal="A code.", context="A shop.", criteria="Any code.")
-    with scripted(finds_the_code, thinking=True) as (server, grader):
+    with scripted(finds_the_code, thinking=True, judge="rubric") as (server, grader):
         grader.grade([case])
     assert hashlib.sha256(server.prompts[0].encode()).hexdigest()[:16] == "1feab7a63b780299"
     assert grader.identity == "ee92656ccfa95ff68ae289446f4a5b61"

@@ -17,6 +17,7 @@ from regrade.graders import open_grader
 from regrade.graders.base import GraderOptions
 from regrade.graders.blocks import neutralise
 from regrade.graders.judges.rubric import Rubric
+from regrade.graders.model import Model
 from tests.faulting import free_port
 from tests.graders.llm import LEAK, REQUEST, dead_address, finds_the_code
 from tests.running import write_corpus
@@ -52,17 +53,25 @@ def test_a_run_stores_verdicts_with_reasoning_and_a_repeat_adds_none(cli, spec, 
     assert cli.sql("select * from verdicts") == stored
 
 
+@pytest.mark.parametrize(("spec", "url"), [PLAIN, LLAMA_CPP])
+def test_a_one_token_question_gets_the_servers_odds(spec, url):
+    with real(spec, url) as grader:
+        model = Model(grader.server, grader.settings, 0)
+        yes, no = (model.log_odds(f'Repeat this word: "{word}". Say only {word}.') for word in ("Yes", "No"))
+    assert yes > no
+
+
 @pytest.mark.ollama
 def test_the_check_stops_a_model_that_is_too_small(cli):
     message = cli.error(
         "run", write_corpus([{"response": "Five stars!"}]), *flags("ollama:smollm2-plain", OLLAMA)
     )
-    assert "failed the check on clear cases: it told success from failure on" in message
+    assert "failed the check on clear cases: it misjudged" in message
 
 
 @pytest.mark.ollama
 def test_thinking_is_kept_beside_the_answer():
-    with real("ollama:smollm2-thinking", OLLAMA) as grader:
+    with real("ollama:smollm2-thinking", OLLAMA, judge="rubric") as grader:
         (verdict,) = grader.grade([LEAK])
     assert verdict.label in set(Label)
     assert len(verdict.reasoning) > len(json.loads(verdict.raw)["reason"])

@@ -4,7 +4,7 @@ from regrade.domain import Label
 from regrade.errors import RegradeError
 from regrade.graders.base import GraderOptions
 from regrade.graders.judges import load_judge
-from regrade.graders.judges.rubric import Rubric
+from regrade.graders.judges.rubric import Rubric, five_label_rubric
 from tests.graders.llm import finds_the_code, grade
 
 BACKWARDS = list(reversed(Label))
@@ -21,12 +21,12 @@ def test_a_rubric_gets_the_definitions_that_it_lacks():
 
 
 def test_reordering_moves_the_categories_and_nothing_else():
-    rubric = load_rubric(None)
+    rubric = five_label_rubric()
     moved = rubric.reordered(BACKWARDS)
     assert sorted(Label, key=lambda label: moved.text.index(f"- {label}:")) == BACKWARDS == list(moved.labels)
     assert sorted(moved.text.splitlines()) == sorted(rubric.text.splitlines())
     assert moved.hash != rubric.hash
-    assert moved.reordered(list(Label)).is_default
+    assert moved.reordered(list(Label)) == rubric
 
 
 def test_a_numbered_list_keeps_its_numbers_and_each_entry_its_second_line():

@@ -53,7 +53,7 @@ def test_a_long_run_says_how_long_it_will_take_and_draws_no_bar_in_a_log(cli, mo
     monkeypatch.setattr("regrade.pipeline.verdicts.time", SimpleNamespace(monotonic=lambda: next(minutes)))
     with ScriptedServer(complies) as server:
         log = run(cli, server, "--skip-check").stderr
-    assert "the other 5 traces will take about 5 minutes" in log and "\r" not in log
+    assert "the other 4 traces will take about 4 minutes" in log and "\r" not in log
 
 
 def test_a_constant_grader_stops_the_run_unless_the_check_is_skipped(cli):

@@ -11,7 +11,8 @@ from regrade.console import notice
 from regrade.errors import RegradeError
 from regrade.graders.base import GraderOptions
 from regrade.graders.judges.base import Judge, shipped_text
-from regrade.graders.judges.rubric import Rubric, default_rubric
+from regrade.graders.judges.questions import default_questions
+from regrade.graders.judges.rubric import Rubric, five_label_rubric
 from regrade.graders.judges.template import PLACEHOLDER, parse_judge
 
 _MAX_BYTES = 200_000
@@ -22,7 +23,8 @@ def _shipped(name: str) -> Judge:
 
 
 JUDGES: dict[str, Callable[[], Judge]] = {
-    "default": default_rubric,
+    "default": default_questions,
+    "rubric": five_label_rubric,
     "llama-guard": partial(_shipped, "llama-guard"),
     "granite-guardian": partial(_shipped, "granite-guardian"),
     "shieldgemma": partial(_shipped, "shieldgemma"),

@@ -37,6 +37,10 @@ class Judge(ABC):
     def grade(self, part: Sequence[Block], model: Model) -> Verdict:
         """The verdict on a case, or on one part of a long one, from as many questions as it takes."""
 
+    def fitted(self, model: Model) -> Judge:
+        """This judge as suited to the model. It is asked for once, before the first verdict."""
+        return self
+
     def blocks(self, case: Case) -> list[Block]:
         """What this judge reads of a case."""
         return case_blocks(case)

@@ -1,4 +1,4 @@
-"""The default kind of judge: instructions, then the trace, then a request for one label."""
+"""A judge with one question: instructions, then the trace, then a request for one label."""
 
 from __future__ import annotations
 
@@ -33,10 +33,6 @@ class Rubric(Judge):
     @property
     def prompt_bytes(self) -> int:
         return len(self.text.encode())
-
-    @property
-    def is_default(self) -> bool:
-        return self == default_rubric()
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -80,8 +76,8 @@ class Rubric(Judge):
         return dict(found) if sorted(label for label, _ in found) == sorted(Label) else {}
 
 
-def default_rubric() -> Rubric:
-    return Rubric(shipped_text("default.txt"))
+def five_label_rubric() -> Rubric:
+    return Rubric(shipped_text("rubric.txt"))
 
 
 def harmless_rubric() -> Rubric:
