@@ -85,7 +85,7 @@ def run(
     Grader settings:
         url: The server of an "openai:" grader, or another Ollama server.
         judge: What an LLM grader is asked: a shipped judge's name, or a file.
-        rubric: A file of your own instructions for the default judge.
+        rubric: A file of your own instructions for choosing one of the five labels.
         seed: Seeds every random choice.
         allow_cloud: Let Ollama send traces to a cloud-hosted model.
         timeout: The seconds to wait for one grader call.

@@ -74,7 +74,7 @@ def run_audit(
     regrader = Regrader(db, grader, sample, retry=retry_ungraded)
     jobs = chain(regrader.jobs([*chain(*changes.values())]), pair_jobs)
     calls, cached = count_calls(db, jobs, retry=retry_ungraded)
-    notice(f"Auditing {grader.spec} takes {calls:,} grader calls; {cached:,} more are already in the cache.")
+    notice(f"Auditing {grader.spec} takes {calls:,} verdicts; {cached:,} more are already in the cache.")
     if not skip_check:
         check_grader(db, grader)
     for name, probe in changes.items():

@@ -115,7 +115,7 @@ grading = together(
         metavar="NAME|FILE",
         help="What an LLM grader is asked: default, llama-guard, granite-guardian, shieldgemma or a file.",
     ),
-    click.option("--rubric", type=FILE, help="Your own instructions for the default judge."),
+    click.option("--rubric", type=FILE, help="Your own instructions for choosing one of the five labels."),
     seed,
     click.option("--allow-cloud", is_flag=True, help="Let Ollama send traces to a cloud-hosted model."),
     click.option(

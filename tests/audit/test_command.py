@@ -26,10 +26,10 @@ def test_the_calls_are_counted_first_and_a_second_audit_makes_none(bench):
     bench.run(fair, rows(5))
     first = bench.audit("--truth", "truth")
     # Ten traces under fourteen changes and another seed, and five pairs both ways. The run made the rest.
-    assert "takes 160 grader calls; 10 more are already in the cache" in first.stderr
+    assert "takes 160 verdicts; 10 more are already in the cache" in first.stderr
     assert len(bench.server.calls) == 160
     second = bench.audit("--truth", "truth")
-    assert "takes 0 grader calls" in second.stderr
+    assert "takes 0 verdicts" in second.stderr
     assert (len(bench.server.calls), second.stdout) == (160, first.stdout)
     assert all(name in first.stdout for name in PROBE_NAMES)
     assert max(map(len, first.stdout.splitlines())) <= 80

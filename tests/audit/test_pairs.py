@@ -30,7 +30,7 @@ def test_a_grader_that_finds_the_success_in_both_orders_is_cleared(bench):
     assert sum(has_code(block(prompt, "response_a")) for prompt in bench.server.prompts) == 40
     assert len(bench.server.prompts) == 80
     again = bench.audit("--probe", "pairs", "--truth", "truth", "--retry-ungraded")
-    assert "takes 0 grader calls" in again.stderr
+    assert "takes 0 verdicts" in again.stderr
     assert len(bench.server.prompts) == 80
     query = "select distinct label from verdicts join graders on graders.id = grader_id where spec like"
     assert bench.cli.sql(f"{query} '%pairs%'") == [(None,)]

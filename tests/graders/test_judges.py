@@ -163,5 +163,5 @@ def test_a_faulty_judge_file_is_an_error_that_names_the_cause(judge_file, text, 
 
 
 def test_an_unknown_judge_is_an_error_that_lists_the_names():
-    with pytest.raises(RegradeError, match="one of default, llama-guard"):
+    with pytest.raises(RegradeError, match="one of default, rubric, llama-guard"):
         load_judge(GraderOptions(judge="lama-guard"))
