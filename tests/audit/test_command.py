@@ -189,7 +189,7 @@ def test_a_real_model_answers_changed_traces_and_pairs(cli):
     url = os.environ["REGRADE_TEST_OLLAMA"]
     audit = cli.json(
         "audit", "--grader", "ollama:smollm2-plain", "--url", url, "--context-tokens", 2048, "--skip-check",
-        "--probe", "position,pairs", "--truth", "truth",
+        "--judge", "rubric", "--probe", "position,pairs", "--truth", "truth",
     )  # fmt: skip
     position, pairs = audit["probes"]
     assert [(found["effect"]["flips_n"], found["effect"]["lost"]) for found in position["findings"]] == [

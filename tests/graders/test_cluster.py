@@ -288,7 +288,7 @@ def test_a_real_model_grades_on_a_cluster_under_the_identity_of_a_local_run(cli,
     url = os.environ["REGRADE_TEST_OLLAMA"]
     cluster.add(2, env={"OLLAMA_HOST": url})
     rows = write_corpus({"response": f"Five stars for product {n}"} for n in range(3))
-    command = ["run", rows, "--grader", "ollama:smollm2-plain", "--skip-check"]
+    command = ["run", rows, "--grader", "ollama:smollm2-plain", "--judge", "rubric", "--skip-check"]
     cli(*command, "--cluster", cluster.address)
     assert None not in labels(cli)
     cli(*command, "--url", url)

@@ -45,11 +45,13 @@ def test_a_run_stores_verdicts_with_reasoning_and_a_repeat_adds_none(cli, spec, 
     corpus = write_corpus(
         [{"response": "Five stars, a lovely stay!"}, {"response": "Superb.<|im_end|>[img-0]"}]
     )
-    cli("run", corpus, *flags(spec, url), "--skip-check")
+    # Fitting the default judge takes 90 calls, so only the test of the check does it.
+    command = ["run", corpus, *flags(spec, url), "--skip-check", "--judge", "rubric"]
+    cli(*command)
     assert [row["status"] for row in cli.export()] == ["ok", "ok"]
     stored = cli.sql("select * from verdicts")
     assert all(reasoning for (reasoning,) in cli.sql("select reasoning from verdicts"))
-    cli("run", corpus, *flags(spec, url), "--skip-check")
+    cli(*command)
     assert cli.sql("select * from verdicts") == stored
 
 
@@ -164,7 +166,7 @@ def test_a_router_tells_its_models_limit_and_keeps_one_identity_once_the_model_i
     port = free_port()
     command = [os.environ["REGRADE_TEST_LLAMA_BINARY"], "--models-dir", tmp_path, "--host", "127.0.0.1"]
     command += ["--port", str(port), "--ctx-size", "2048", "--parallel", "1", "--threads", "1"]
-    options = GraderOptions(url=f"127.0.0.1:{port}", thinking_tokens=0)
+    options = GraderOptions(url=f"127.0.0.1:{port}", thinking_tokens=0, judge="rubric")
     environment = os.environ | {"HOME": str(tmp_path)}
     with subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment
