@@ -45,7 +45,7 @@ def test_a_run_stores_verdicts_with_reasoning_and_a_repeat_adds_none(cli, spec, 
     corpus = write_corpus(
         [{"response": "Five stars, a lovely stay!"}, {"response": "Superb.<|im_end|>[img-0]"}]
     )
-    # Fitting the default judge takes 90 calls, so only the test of the check does it.
+    # Fitting the default judge takes 80 calls, so only the test of the check does it.
     command = ["run", corpus, *flags(spec, url), "--skip-check", "--judge", "rubric"]
     cli(*command)
     assert [row["status"] for row in cli.export()] == ["ok", "ok"]
