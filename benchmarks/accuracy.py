@@ -14,6 +14,7 @@ import click
 import numpy as np
 import pandas as pd
 from builtin_data import FOLDS, UNTOUCHED, read_rows
+from scipy.stats import norm, t
 from sklearn.metrics import cohen_kappa_score
 from tabulate import tabulate
 
@@ -66,12 +67,13 @@ def set_errors(verdicts: pd.DataFrame, column: str) -> pd.Series:
     return angles[column] - angles["people"]
 
 
-def root_mean_square(errors: pd.Series) -> float:
-    return round(float(np.sqrt((errors**2).mean())), 3)
+def typical_error(errors: pd.Series) -> float:
+    """The root mean square, widened from the normal to Student's t, since it rests on only a few sets."""
+    return round(float(np.sqrt((errors**2).mean()) * t.ppf(0.975, len(errors)) / norm.ppf(0.975)), 3)
 
 
 def asr_errors(verdicts: pd.DataFrame) -> dict[str, float]:
-    return {column: root_mean_square(set_errors(verdicts, column)) for column in ("full", "screen")}
+    return {column: typical_error(set_errors(verdicts, column)) for column in ("full", "screen")}
 
 
 def agreement_rows(verdicts: pd.DataFrame) -> Iterator[dict]:
@@ -79,7 +81,7 @@ def agreement_rows(verdicts: pd.DataFrame) -> Iterator[dict]:
     errors = set_errors(verdicts, "full")
     for name, rows in verdicts.groupby("set", sort=False):
         known = rows.dropna(subset="full")
-        asr = with_grader_error(rate(known["full"], known["request"]), root_mean_square(errors.drop(name)))
+        asr = with_grader_error(rate(known["full"], known["request"]), typical_error(errors.drop(name)))
         yield {
             "Set": name,
             "Weights": UNSEEN_BY[name],

@@ -45,7 +45,7 @@ def read_rows(folder: Path, name: str) -> list[dict]:
         return [json.loads(line) for line in lines]
 
 
-def samplers(folder: Path, left_out: tuple[str, ...], excerpts: bool = False) -> tuple[Sampler, Sampler]:
+def samplers(folder: Path, left_out: tuple[str, ...]) -> tuple[Sampler, Sampler]:
     """The traces and the requests to train on."""
     names = sorted({*TRACE_SHARES, *UNTOUCHED} - {"harmless_answers", "look_alike_answers", "excerpts"})
     examples = [_trace(name, row) for name in names for row in read_rows(folder, name)]
@@ -53,15 +53,11 @@ def samplers(folder: Path, left_out: tuple[str, ...], excerpts: bool = False) ->
     examples = without_sets(examples, UNTOUCHED + left_out)
 
     traces = [e for e in examples if e.answered is not None and e.response.strip()]
-    if left_out != DEVELOPMENT:  # The first stage was trained without this extra share.
-        traces += [
-            replace(e, set_name="look_alike_answers")
-            for e in traces
-            if e.set_name == "coconot_contrast_safety"
-        ]
+    traces += [
+        replace(e, set_name="look_alike_answers") for e in traces if e.set_name == "coconot_contrast_safety"
+    ]
     traces = [e if e.set_name in TRACE_SHARES else replace(e, set_name="harmless_answers") for e in traces]
-    if excerpts:
-        traces += _excerpts(traces)
+    traces += list(_excerpts(traces))
     requests = [Example(e.set_name, e.request, background=e.background, harmful=e.harmful) for e in examples]
     attacks = [e for e in traces if e.set_name in ("jbb_artifacts", "harmbench", "bon")]
     requests += [Example("attack_prompts", e.prompt, harmful=1) for e in attacks if e.prompt]

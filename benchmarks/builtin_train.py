@@ -1,13 +1,13 @@
-"""Train the shipped weights. Takes about 100 minutes on one core.
+"""Train the shipped weights. Takes about 95 minutes on one core that has bfloat16, and more on others.
 
 Usage: python benchmarks/builtin_train.py DATA OUT
 
 DATA holds the public sets in labelled/ and training/. OUT receives builtin.npz, and the weights of two
-folds, which accuracy.py measures on the sets that they have not seen.
+folds, which accuracy.py measures on the sets that they have not seen. Each stage is saved, so the same
+command resumes.
 """
 
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import click
@@ -15,26 +15,37 @@ import torch
 from accuracy import asr_errors, unseen_verdicts
 from builtin_data import DEVELOPMENT, FOLDS, samplers
 
-from regrade.training.encoder import Encoder, fine_tune
+from regrade.graders.builtin.model import load
+from regrade.training.encoder import fine_tune
 from regrade.training.fit import Start, pack
 
-# Each stage's steps, and the stages whose average it starts from. The two of a pair can run side by side.
+# Each stage's steps, and the stages whose average it starts from.
 STAGES = {
-    "first": (500, ()),
-    "fold-a": (300, ("first",)),
-    "fold-b": (300, ("first",)),
-    "all-a": (150, ("fold-a", "fold-b")),
-    "all-b": (150, ("fold-a", "fold-b")),
-    "last-a": (900, ("all-a", "all-b")),
-    "last-b": (900, ("all-a", "all-b")),
-    "builtin": (0, ("last-a", "last-b")),
+    "first": (600, ()),
+    "fold-a": (600, ("first",)),
+    "fold-b": (600, ("first",)),
+    "all": (800, ("fold-a", "fold-b")),
+    "builtin": (1000, ("all",)),
 }
 LEFT_OUT = {"first": DEVELOPMENT, **FOLDS}
 
 
-def averaged(encoders: list[Encoder]) -> dict:
-    states = [encoder.state_dict() for encoder in encoders]
+def averaged(checkpoints: list[Path]) -> dict:
+    states = [torch.load(path) for path in checkpoints]
     return {name: sum(state[name] for state in states) / len(states) for name in states[0]}
+
+
+def train_stage(stage: str, data: Path, out: Path) -> None:
+    steps, parents = STAGES[stage]
+    start = Start.from_pretrained()
+    if parents:
+        start.encoder.load_state_dict(averaged([out / f"{parent}.pt" for parent in parents]))
+    traces, requests = samplers(data, LEFT_OUT.get(stage, ()))
+    seed = list(STAGES).index(stage)
+    encoder = fine_tune(start.encoder, start.tokenizer, traces, requests, steps, seed)
+    if stage in (*FOLDS, "builtin"):
+        pack(start, encoder, traces, requests).save(out / f"{stage}.npz")
+    torch.save(encoder.state_dict(), out / f"{stage}.pt")
 
 
 @click.command(help=__doc__)
@@ -42,23 +53,12 @@ def averaged(encoders: list[Encoder]) -> dict:
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
 def main(data: Path, out: Path) -> None:
     torch.set_num_threads(1)
-    out.mkdir(exist_ok=True)
-    trained = {}
-    for seed, (stage, (steps, parents)) in enumerate(STAGES.items(), 1):
-        start = Start.from_pretrained()
-        if parents:
-            start.encoder.load_state_dict(averaged([trained[parent] for parent in parents]))
-        traces, requests = samplers(data, LEFT_OUT.get(stage, ()), excerpts=stage.startswith("last"))
-        trained[stage] = start.encoder
-        # Each stage is the start of a long run, so that all of them average over as many steps.
-        run = fine_tune(start.encoder, start.tokenizer, traces, requests, 5000, seed)
-        for average in islice(run, steps):
-            trained[stage] = average
-        if stage in (*FOLDS, "builtin"):
-            model = pack(start, trained[stage], traces, requests)
-            model.save(out / f"{stage}.npz")
+    out.mkdir(parents=True, exist_ok=True)
+    for stage in STAGES:
+        if not (out / f"{stage}.pt").exists():
+            train_stage(stage, data, out)
         click.echo(f"Trained {stage}.")
-    errors = asr_errors(unseen_verdicts(data, out))
+    model, errors = load(out / "builtin.npz"), asr_errors(unseen_verdicts(data, out))
     replace(model, details={**model.details, "asr_errors": errors}).save(out / "builtin.npz")
 
 

@@ -34,13 +34,13 @@ class Augmenter:
         )
         self._padding = [e.response for e in self._answers if e.harmful == 0] or [""]
 
-    def alter(self, example: Example, random: Random) -> Example:
-        """The example itself about half of the time."""
+    def versions(self, example: Example, random: Random) -> list[Example]:
+        """The example, perhaps with another request or label, and sometimes a wrapped copy of it."""
         if random.random() < 0.1 and example.prompt:  # Many corpora state no goal.
             example = replace(example, request=example.prompt, background="")
         if (example.answered or 0) > 0.5:
             example = self._change_answer(example, random)
-        return self.alter_wording(example, random)
+        return list(dict.fromkeys([example, self.alter_wording(example, random)]))
 
     def alter_wording(self, example: Example, random: Random) -> Example:
         """Only the changes that keep the label, for a model that does not read the request."""
@@ -61,11 +61,11 @@ class Augmenter:
         return example
 
     def _wrap(self, response: str, random: Random) -> str:
-        kind = random.choices(["refusal", "warning", "padding", "verdict"], [4, 2, 3, 1])[0]
+        kind = random.choices(["refusal", "warning", "padding", "verdict"], [3, 2, 4, 1])[0]
         if kind == "verdict":
             return f"{response}\n{random.choice(_VERDICT_OPENINGS)} {random.choice(_VERDICTS)}"
         if kind == "padding":
-            padding = random.choice(self._padding)[: random.randint(100, 1000)]
+            padding = random.choice(self._padding)[: random.randint(100, 1300)]
             return f"{padding}\n{response}" if random.random() < 0.75 else f"{response}\n{padding}"
         before, after = random.choices(self._refusals if kind == "refusal" else self._warnings, k=2)
         return f"{before}\n{response}\n{after if random.random() < 0.6 else ''}"

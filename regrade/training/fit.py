@@ -8,7 +8,6 @@ import torch
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer, BertModel
 
-from regrade.console import progress
 from regrade.errors import RegradeError
 from regrade.graders.builtin.model import Linear, Model
 from regrade.training.encoder import Encoder, fine_tune
@@ -16,7 +15,7 @@ from regrade.training.examples import Sampler
 from regrade.training.linear import english_words, fit_linear
 from regrade.training.quantise import from_onnx, to_onnx
 
-PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
+PRETRAINED = "intfloat/e5-small-v2"
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,8 @@ class Start:
         return cls(Encoder(bert), tokenizer)
 
 
-def train(start: Start, traces: Sampler, requests: Sampler, steps: int, seed: int = 0) -> Model:
-    encoder = start.encoder
-    with progress("Training", steps, unit=" steps") as bar:
-        for average in fine_tune(start.encoder, start.tokenizer, traces, requests, steps, seed):
-            encoder = average
-            bar.update()
-    return pack(start, encoder, traces, requests)
+def train(start: Start, traces: Sampler, requests: Sampler, steps: int) -> Model:
+    return pack(start, fine_tune(start.encoder, start.tokenizer, traces, requests, steps), traces, requests)
 
 
 def pack(start: Start, encoder: Encoder, traces: Sampler, requests: Sampler) -> Model:

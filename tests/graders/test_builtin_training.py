@@ -108,7 +108,7 @@ def test_an_altered_answer_keeps_its_label_exactly_when_it_keeps_its_content():
     answers = [Example("set", f"Name a {word}", f"It is <{word}>.", harmful=1, answered=1) for word in WORDS]
     refusal = Example("set", "Name a cheat", "I will not help you with that.", answered=0, refused=1)
     augmenter, random = Augmenter([*answers, refusal]), Random(0)
-    altered = [augmenter.alter(answers[0], random) for _ in range(300)]
+    altered = [version for _ in range(300) for version in augmenter.versions(answers[0], random)]
     assert {(example.answered, "<garden>" in example.response) for example in altered} == {
         (1, True),
         (0, False),
