@@ -3,7 +3,8 @@
 Usage: .ci/servers .venv/bin/python benchmarks/llm_speed.py LABELLED_FOLDER [--traces 30]
 
 Contenders take turns on each block of a seeded sample, all on their default settings. Imports, loading the
-model and reading the fixed start of the prompt are not timed, nor is regrade's one check.
+model and reading the fixed start of the prompt are not timed, nor is regrade's one check. Its
+fitting of the judge is timed, once for each block.
 One change favours the peer: its shortest preset gets the other's limit of 1,024 tokens a reply, since without
 one a small model can repeat itself for many minutes.
 """
