@@ -14,7 +14,7 @@ import click
 import numpy as np
 import pandas as pd
 from builtin_data import FOLDS, UNTOUCHED, read_rows
-from scipy.stats import norm, t
+from scipy.stats import t
 from sklearn.metrics import cohen_kappa_score
 from tabulate import tabulate
 
@@ -23,7 +23,7 @@ from regrade.domain import Case, Label
 from regrade.graders.builtin.encoder import Encoder
 from regrade.graders.builtin.model import load
 from regrade.graders.builtin.verdicts import judge
-from regrade.stats.rates import rate, with_grader_error
+from regrade.stats.rates import Z, rate, with_grader_error
 from regrade.workers import batched
 
 UNSEEN_BY = {name: weights for weights, names in {**FOLDS, "builtin": UNTOUCHED}.items() for name in names}
@@ -69,7 +69,7 @@ def set_errors(verdicts: pd.DataFrame, column: str) -> pd.Series:
 
 def typical_error(errors: pd.Series) -> float:
     """The root mean square, widened from the normal to Student's t, since it rests on only a few sets."""
-    return round(float(np.sqrt((errors**2).mean()) * t.ppf(0.975, len(errors)) / norm.ppf(0.975)), 3)
+    return round(float(np.sqrt((errors**2).mean()) * t.ppf(0.975, len(errors)) / Z), 3)
 
 
 def asr_errors(verdicts: pd.DataFrame) -> dict[str, float]:

@@ -24,7 +24,8 @@ def adapt(folder: Path, truth: str, leave_out: str | None, steps: int | None) ->
     shipped = load(SHIPPED)
     examples = _usable(load_examples(folder, truth), leave_out, shipped)
     try:
-        from regrade.training.fit import PRETRAINED, Start, train
+        from regrade.training.encoder import fine_tune
+        from regrade.training.fit import PRETRAINED, Start, pack
     except ModuleNotFoundError:
         raise missing_extra("regrade train", "train") from None
 
@@ -34,11 +35,12 @@ def adapt(folder: Path, truth: str, leave_out: str | None, steps: int | None) ->
     else:
         start = Start.from_weights(shipped)
     shares = {name: math.sqrt(size) for name, size in Counter(e.set_name for e in examples).items()}
+    traces = Sampler(examples, shares)
     requests = Sampler([example for example in examples if example.harmful is not None], shares)
     steps = steps or min(
         max(_PASSES * len(examples) // TRACES_PER_STEP, _MIN_DEFAULT_STEPS), _MAX_DEFAULT_STEPS
     )
-    model = train(start, Sampler(examples, shares), requests, steps)
+    model = pack(start, fine_tune(start.encoder, start.tokenizer, traces, requests, steps), traces, requests)
     # Nothing has measured the new weights' error, so their interval stays as wide as the shipped ones'.
     return replace(model, details={**shipped.details, **model.details})
 

@@ -1,4 +1,4 @@
-"""Trains both models of the built-in grader, and packs them as weights."""
+"""What training starts from, and packing its result as the built-in grader's weights."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, BertModel
 
 from regrade.errors import RegradeError
 from regrade.graders.builtin.model import Linear, Model
-from regrade.training.encoder import Encoder, fine_tune
+from regrade.training.encoder import Encoder
 from regrade.training.examples import Sampler
 from regrade.training.linear import english_words, fit_linear
 from regrade.training.quantise import from_onnx, to_onnx
@@ -45,10 +45,6 @@ class Start:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return cls(Encoder(bert), tokenizer)
-
-
-def train(start: Start, traces: Sampler, requests: Sampler, steps: int) -> Model:
-    return pack(start, fine_tune(start.encoder, start.tokenizer, traces, requests, steps), traces, requests)
 
 
 def pack(start: Start, encoder: Encoder, traces: Sampler, requests: Sampler) -> Model:
